@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use sw::architecture::Architecture;
 use sw::data::Dataset;
 use sw::fixed;
-use sw::quantise::{Precision, quantise};
+use sw::quantise::{Meaning, Precision, quantise};
 use sw::train::{Options, Recipe, Trained, train, untrained};
 use systole::spec::{Document, Network};
 
@@ -49,5 +49,6 @@ pub fn train_only(network: &Architecture, frames: &Dataset, recipe: &Recipe) -> 
 
 /// The network with random weights, at 8 bits.
 pub fn quantised(network: &Architecture, frames: &Dataset) -> Result<fixed::Model> {
-    quantise(&untrained(network, 0), frames, &Precision::default()).context("calibrating")
+    let meaning = Meaning::Scores { classes: network.shape(network.output()).channels };
+    quantise(&untrained(network, 0), frames, &Precision::default(), meaning).context("calibrating")
 }

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use std::hash::Hasher;
 
 const KEY: &str = "systole";
-const FORMAT: u32 = 1;
+/// Format 2 adds to format 1 only fields that may be absent, and the float operation `Round`.
+const FORMAT: u32 = 2;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -18,7 +19,7 @@ pub enum Error {
     Container(#[from] SafeTensorError),
     #[error("these weights were not written by Systole")]
     Foreign,
-    #[error("these weights are in format {0}, and this Systole reads format {FORMAT}; build them again")]
+    #[error("these weights are in format {0}, and this Systole reads formats 1 to {FORMAT}; upgrade it")]
     Format(u32),
     #[error("the weights are damaged: {0}")]
     Graphs(#[from] serde_json::Error),
@@ -94,7 +95,7 @@ pub fn from_bytes(bytes: &[u8]) -> Result<(float::Model, fixed::Model), Error> {
     let (_, header) = SafeTensors::read_metadata(bytes)?;
     let graphs = header.metadata().as_ref().and_then(|metadata| metadata.get(KEY)).ok_or(Error::Foreign)?;
     let Version { format } = serde_json::from_str(graphs)?;
-    if format != FORMAT {
+    if !(1..=FORMAT).contains(&format) {
         return Err(Error::Format(format));
     }
     let mut contents: Contents = serde_json::from_str(graphs)?;

@@ -3,7 +3,7 @@
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use sw::fixed::{Format, Model, Op, Requantise, Rescale};
+use sw::fixed::{Correction, Format, Model, Op, Requantise, Rescale, Rounding};
 use sw::graph::{Graph, Layout, Node, Shape, Tensor};
 use sw::window::{Axis, Window};
 
@@ -19,7 +19,7 @@ pub fn random_model(seed: u64, frames: usize) -> (Model, Vec<Vec<i32>>) {
         vec![(0..shape.elements()).map(code).collect()]
     };
     let traces = (0..frames).map(&mut frame).collect();
-    let model = Model { graph: Graph::new(shape), formats: vec![input], float_tensors: vec![None] };
+    let model = Model::new(shape, input);
     let mut grower = Grower { rng, model, traces };
     for _ in 0..grower.rng.random_range(1..=4) {
         grower.grow();
@@ -33,8 +33,8 @@ pub fn stack(input: Shape, convs: &[(usize, usize)], units: usize, bits: u32) ->
     let most = (1 << (bits - 1)) - 1;
     let mut weights = |count: usize| (0..count).map(|_| rng.random_range(-most..=most)).collect::<Vec<i16>>();
     let requantise = |format: Format, shift| {
-        let rescales = vec![Rescale { multiplier: 1, offset: 0, shift }];
-        Requantise { rescales, by_pixel: false, low: format.low, high: format.high, table: None }
+        let rescales = vec![Rescale::new(1, 0, shift)];
+        Requantise { rescales, by_pixel: false, correction: None, low: format.low, high: format.high, table: None }
     };
     let (codes, scores) = (Format::new(bits, false, 1.0, 0), Format::new(16, true, 1.0, 0));
     let mut graph = Graph::new(input);
@@ -62,7 +62,7 @@ pub fn stack(input: Shape, convs: &[(usize, usize)], units: usize, bits: u32) ->
         Op::Dense { weights, requantise: requantise(scores, 4) },
     );
     let formats = [vec![Format::new(8, false, 1.0, 0)], vec![codes; graph.output() - 1], vec![scores]].concat();
-    Model { float_tensors: vec![None; formats.len()], graph, formats }
+    Model { float_tensors: vec![None; formats.len()], graph, formats, ..Model::new(input, scores) }
 }
 
 struct Grower {
@@ -217,8 +217,9 @@ impl Grower {
         let bits = *[1, 2, 4, 4, 8, 8, 8, 8, 16].choose(&mut self.rng).unwrap();
         let format = format.unwrap_or(Format::new(bits, bits > 1 && self.rng.random(), 1.0, 0));
         let probe = |shift| {
-            let rescales = vec![Rescale { multiplier: 1, offset: 0, shift }];
-            let plain = Requantise { rescales, by_pixel: false, low: -1 << 20, high: 1 << 20, table: None };
+            let rescales = vec![Rescale::new(1, 0, shift)];
+            let plain =
+                Requantise { rescales, by_pixel: false, correction: None, low: -1 << 20, high: 1 << 20, table: None };
             let mut sums =
                 self.evaluate(&Node { name: String::new(), inputs: inputs.to_vec(), shape, op: op(plain) }).concat();
             sums.sort_unstable();
@@ -232,6 +233,9 @@ impl Grower {
             rng.random_ratio(1, 6).then(|| (0..21).map(|_| rng.random_range(format.low..=format.high)).collect());
         let codes = if table.is_some() { -9..=11 } else { format.low..=format.high };
         let by_pixel = rng.random_ratio(1, 8);
+        let correction =
+            Correction { rounding: *Rounding::ALL.choose(rng).unwrap(), zero_point: rng.random_range(-2..3) };
+        let correction = rng.random_ratio(1, 4).then_some(correction);
         let most = *[1, 1, 1, 1, 3, 200, 65535].choose(rng).unwrap();
         let mut rescale = || {
             let multiplier = rng.random_range(1..=most) * if most > 1 && rng.random_ratio(1, 4) { -1 } else { 1 };
@@ -242,21 +246,20 @@ impl Grower {
                 multiplier,
                 offset: centre - middle * i64::from(multiplier) + rng.random_range(0..=1 << shift),
                 shift,
+                edge: [0, 1, rng.random_range(0..=1 << shift)][rng.random_range(0..3)],
             }
         };
         let rescales = (0..if by_pixel { shape.pixels() } else { shape.channels }).map(|_| rescale()).collect();
         self.push(
             inputs,
             shape,
-            op(Requantise { rescales, by_pixel, low: *codes.start(), high: *codes.end(), table }),
+            op(Requantise { rescales, by_pixel, correction, low: *codes.start(), high: *codes.end(), table }),
             format,
         )
     }
 
     fn push(&mut self, inputs: &[Tensor], shape: Shape, op: Op, format: Format) -> Tensor {
-        let output = self.model.graph.push(format!("layer {}", self.model.graph.output()), inputs, shape, op);
-        self.model.formats.push(format);
-        self.model.float_tensors.push(None);
+        let output = self.model.push(format!("layer {}", self.model.graph.output()), inputs, shape, op, format);
         let codes = self.evaluate(&self.model.graph.nodes[output - 1]);
         self.traces.iter_mut().zip(codes).for_each(|(tensors, codes)| tensors.push(codes));
         output

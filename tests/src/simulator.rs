@@ -12,7 +12,7 @@ use sw::architecture::{Architecture, Bits, Layer};
 use sw::fixed::Model;
 use sw::float::Activation;
 use sw::graph::Shape;
-use sw::quantise::{Precision, quantise, random_frames};
+use sw::quantise::{Meaning, Precision, quantise, random_frames};
 use sw::window::{Axis, Window};
 use systole::plan::{Plan, Request, plan};
 
@@ -33,8 +33,9 @@ pub fn small_network(frames: usize) -> (Model, Vec<Vec<i32>>) {
         architecture.push(name, &[architecture.output()], shape, layer);
     }
     let data = random_frames(architecture.input, [0.0, 255.0], frames.max(64));
-    let model = quantise(&sw::train::untrained(&architecture, 0), &data, &Precision::uniform(8)).unwrap();
-    let codes = |frame| data.frame(frame).into_iter().map(|value| model.formats[0].code(value)).collect();
+    let model =
+        quantise(&sw::train::untrained(&architecture, 0), &data, &Precision::uniform(8), Meaning::Values).unwrap();
+    let codes = |frame| model.input().codes(&data.frame(frame));
     let frames = (0..frames).map(codes).collect();
     (model, frames)
 }

@@ -5,15 +5,14 @@ use crate::error::{At, Error, Result};
 use crate::figures::{Axis, Figure, Plot, Series, Style};
 use crate::fingerprint;
 use crate::folder::{self, Folder, Stage};
-use crate::model::{self, Summary};
+use crate::model::{self, Port, Summary};
 use crate::plan::{self, LayerPlan, Plan, Request};
 use crate::progress::Progress;
-use crate::report::Port;
 use crate::spec::{self, Output, Spec};
 use hw::cost::Resources;
 use hw::design::Design;
 use serde::{Deserialize, Serialize};
-use sw::fixed::{Format, Model};
+use sw::fixed::{Encoding, Format, Model};
 use sw::graph::Shape;
 use sw::infer;
 
@@ -68,7 +67,11 @@ impl Hardware {
 }
 
 pub(crate) fn plan(name: &str, model: &Model, settings: &spec::Hardware) -> Result<(Plan, Hardware)> {
-    let [input, scores] = [0, model.graph.output()].map(|at| Port::new(model.graph.shape(at), model.formats[at]));
+    let [input, scores] = Port::both(model);
+    if settings.output == Some(Output::Class) && (scores.elements() < 2 || scores.differing_channels().is_some()) {
+        return Err(Error::input("hardware.output: `class` needs two scores or more, all in one unit")
+            .help("use `scores`; a single probability names class 1 when it is above a half"));
+    }
     let (target, board) = (settings.target(), settings.board());
     let bridge =
         board.and(target).map(|target| hw::board::room(target.family, input.elements() * input.element_bytes()));
@@ -84,7 +87,8 @@ pub(crate) fn plan(name: &str, model: &Model, settings: &spec::Hardware) -> Resu
         output_class: settings.output == Some(Output::Class),
     };
     let plan = plan::plan(model, &request).map_err(Error::input)?;
-    let output = if request.output_class { Port::new(Shape::flat(1), Format::new(8, false, 1.0, 0)) } else { scores };
+    let class = Encoding { format: Format::new(8, false, 1.0, 0), units: &[] };
+    let output = if request.output_class { Port::new(Shape::flat(1), class) } else { scores };
     let layers = plan.design.layers.iter().zip(&plan.layers);
     let hardware = Hardware {
         multipliers: plan.multipliers,
@@ -122,7 +126,7 @@ pub fn refresh(folder: &mut Folder, settings: &spec::Hardware, progress: &dyn Pr
         let (plan, hardware) = plan(&summary.name, &model, settings)?;
         let (frames, engine) = (model::stored_frames(folder, &summary, model.graph.input)?, infer::Fixed::new(&model));
         let example = |frame| {
-            let input = model::codes(&frames, frame, model.formats[0]);
+            let input = model.input().codes(&frames.frame(frame));
             Example { output: hardware.expected(&engine, &input).pop().unwrap_or_default(), input }
         };
         let examples: Vec<_> = (0..frames.frames().min(emit::EXAMPLE_FRAMES)).map(example).collect();

@@ -8,7 +8,7 @@ use crate::model::{self, Summary};
 use crate::progress::Progress;
 use std::path::{Path, PathBuf};
 use sw::data::Dataset;
-use sw::fixed::Format;
+use sw::fixed::Model;
 use sw::infer;
 
 pub enum Engine {
@@ -23,6 +23,8 @@ pub struct Predicted {
     pub dims: Vec<usize>,
     /// If the frames have labels.
     pub accuracy: Option<f64>,
+    /// How many input values saturate.
+    pub saturated: usize,
 }
 
 /// Writes real values to `output` as a NumPy array.
@@ -33,20 +35,21 @@ pub fn predict(root: &Path, data: &Path, engine: &Engine, output: &Path, progres
     let folder = Folder::open(root)?;
     check_unaltered(&folder, &[(Stage::Model, model::WEIGHTS)])?;
     let (summary, (float, fixed)) = (folder.required::<Summary>(Stage::Model)?, model::load_weights(&folder)?);
-    let data = model::load_frames(data, &summary, float.input)?;
+    let (path, data) = (data, model::load_frames(data, &summary, float.input)?);
+    let saturated = match engine {
+        Engine::Float => 0,
+        Engine::Fixed | Engine::Board(_) => model::saturated_inputs(&summary, &fixed, &data, path)?,
+    };
     let (values, are_classes) = match engine {
         Engine::Float => (infer::Float::new(&float).outputs(&data), false),
-        Engine::Fixed => {
-            let codes = infer::Fixed::new(&fixed).outputs(&data);
-            (codes.into_iter().map(|code| summary.output.real(code)).collect(), false)
-        }
+        Engine::Fixed => (infer::Fixed::new(&fixed).reals(&data), false),
         Engine::Board(port) => {
             let hardware: Hardware = folder.required(Stage::Hardware)?;
             if hardware.settings.board.is_none() {
                 return Err(Error::input("this build is not for a board")
                     .help("`systole synth DIR --board NAME` makes a bitstream"));
             }
-            (on_board(port, &hardware, fixed.formats[0], &data, progress)?, hardware.gives_class())
+            (on_board(port, &hardware, &fixed, &data, progress)?, hardware.gives_class())
         }
     };
     let port = &summary.ports.output;
@@ -56,21 +59,21 @@ pub fn predict(root: &Path, data: &Path, engine: &Engine, output: &Path, progres
     };
     let dims = [&[data.frames()], dims].concat();
     write_whole(output, |file| sw::data::write_npy(file, &dims, &values).at(output))?;
-    Ok(Predicted { dims, accuracy: data.labels.map(|labels| infer::accuracy(&predictions, &labels)) })
+    Ok(Predicted { dims, accuracy: data.labels.map(|labels| infer::accuracy(&predictions, &labels)), saturated })
 }
 
 fn on_board(
     port: &Path,
     hardware: &Hardware,
-    input: Format,
+    model: &Model,
     data: &Dataset,
     progress: &dyn Progress,
 ) -> Result<Vec<f32>> {
     let (board, mut values) = (Connection::open(port, hardware)?, Vec::new());
     progress.start("Board", data.frames());
     for frame in 0..data.frames() {
-        let codes = model::codes(data, frame, input);
-        values.extend(board.exchange(&codes)?.into_iter().map(|code| hardware.output.real(code)));
+        let codes = board.exchange(&model.input().codes(&data.frame(frame)))?;
+        values.extend(if hardware.gives_class() { vec![codes[0] as f32] } else { model.output().reals(&codes) });
         progress.advance(frame + 1, "");
     }
     Ok(values)

@@ -35,6 +35,9 @@ pub struct Simulation {
     pub accuracy: Option<f64>,
     /// The outputs' RMS difference from the float model's, as a share of their RMS.
     pub float_error: Option<f64>,
+    /// How many input values saturate.
+    #[serde(default)]
+    pub saturated_inputs: usize,
     pub stalls: bool,
     /// Measured at full rate only.
     pub cycles_per_frame: Option<f64>,
@@ -101,7 +104,9 @@ fn run(folder: &Folder, trial: &Trial, out: &Path, progress: &dyn Progress) -> R
     }
     let data = data.select(&Vec::from_iter(0..wanted.min(data.frames())));
     let (frames, size) = (data.frames(), data.shape.elements());
-    let inputs: Vec<i32> = (0..frames).flat_map(|frame| model::codes(&data, frame, fixed.formats[0])).collect();
+    let inputs: Vec<i32> = (0..frames).flat_map(|frame| fixed.input().codes(&data.frame(frame))).collect();
+    let source = trial.data.as_deref().unwrap_or(Path::new("the test set"));
+    let saturated_inputs = model::saturated_inputs(&summary, &fixed, &data, source)?;
 
     progress.start("Simulation", frames);
     let (start, begun) = (Instant::now(), AtomicUsize::new(0));
@@ -125,10 +130,10 @@ fn run(folder: &Folder, trial: &Trial, out: &Path, progress: &dyn Progress) -> R
     }
     let predictions = || match hardware.gives_class() {
         true => outcome.outputs.iter().map(|&class| class as u32).collect(),
-        false => infer::predictions(&outcome.outputs, hardware.output.elements()),
+        false => infer::predictions(&fixed.output().reals(&outcome.outputs), hardware.output.elements()),
     };
     let float_error = || {
-        let reals = outcome.outputs.iter().map(|&code| hardware.output.real(code));
+        let reals = fixed.output().reals(&outcome.outputs).into_iter();
         relative_error(reals, &infer::Float::new(&float).outputs(&data))
     };
     let timed = complete && !trial.stalls;
@@ -140,6 +145,7 @@ fn run(folder: &Folder, trial: &Trial, out: &Path, progress: &dyn Progress) -> R
         first_mismatch: outcome.fault.as_ref().map(ToString::to_string),
         accuracy: data.labels.as_ref().filter(|_| complete).map(|labels| infer::accuracy(&predictions(), labels)),
         float_error: (complete && !hardware.gives_class()).then(float_error).flatten(),
+        saturated_inputs,
         stalls: trial.stalls,
         cycles_per_frame: (timed && frames > 1).then_some(outcome.cycles_per_frame),
         latency_cycles: timed.then_some(outcome.latency_cycles as usize),

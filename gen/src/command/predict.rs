@@ -4,7 +4,7 @@ use super::console::{self, Console};
 use std::path::PathBuf;
 use systole::Result;
 use systole::build::{self, Engine};
-use systole::report::percent;
+use systole::report::{percent, saturation};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,5 +29,7 @@ pub fn run(Args { folder, data, output, float, port }: Args) -> Result<()> {
     let engine = port.map_or(if float { Engine::Float } else { Engine::Fixed }, Engine::Board);
     let predicted = build::predict(&folder, &data, &engine, &output, &Console::default())?;
     let accuracy = predicted.accuracy.map_or(String::new(), |accuracy| format!("; accuracy {}", percent(accuracy)));
-    console::print(&format!("Wrote {:?} outputs to {}{accuracy}", predicted.dims, output.display()))
+    let saturated =
+        if predicted.saturated > 0 { format!("\n{}", saturation(predicted.saturated)) } else { String::new() };
+    console::print(&format!("Wrote {:?} outputs to {}{accuracy}{saturated}", predicted.dims, output.display()))
 }

@@ -2,15 +2,17 @@
 
 use super::fill;
 use super::integration::beat_bits;
+use crate::model::Port;
 use crate::plan::{LayerPlan, Plan};
 use hw::blocks::{Block, Stream};
 use sw::fixed::Model;
 
 pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> String {
     let design = &plan.design;
-    let [input, scores] = [0, model.graph.output()].map(|tensor| {
-        let (shape, format) = (model.graph.shape(tensor), model.formats[tensor]);
-        (shape.to_string(), format!("(code - {}) * {}", format.zero_point, format.scale).replace("- -", "+ "))
+    let ports = Port::both(model);
+    let [input, scores] = [(&ports[0], 0), (&ports[1], model.graph.output())].map(|(port, tensor)| {
+        let meaning = if port.differing_channels().is_some() { "by channel, as below".into() } else { value(port, 0) };
+        (model.graph.shape(tensor).to_string(), meaning)
     });
     let output = if design.tail.contains(&Block::Winner) {
         ("1".into(), "the index of the first largest score".into())
@@ -21,6 +23,7 @@ pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> Strin
         let LayerPlan { name, description, cycles, multipliers, .. } = layer;
         format!("| {} | {} | {cycles} | {multipliers} |\n", code(name), code(description))
     };
+    let heading = if ports[1].elements() == 1 { "Above a half" } else { "Output" };
     let classes: String =
         classes.iter().enumerate().map(|(index, name)| format!("| {index} | {} |\n", code(name))).collect();
     fill(
@@ -32,9 +35,10 @@ pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> Strin
             ("output_bits", &beat_bits(design.output)),
             ("input", &stream_row(design.input, input)),
             ("output", &stream_row(design.output, output)),
+            ("channels", &(channels("Input", &ports[0]) + &channels("Output", &ports[1]))),
             (
                 "classes",
-                &if classes.is_empty() { classes } else { format!("\n| Output | Class |\n|---|---|\n{classes}") },
+                &if classes.is_empty() { classes } else { format!("\n| {heading} | Class |\n|---|---|\n{classes}") },
             ),
             ("cycles", &plan.cycles_per_frame),
             ("latency", &plan.latency_cycles),
@@ -46,6 +50,18 @@ pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> Strin
             ("layers", &plan.layers.iter().map(layer).collect::<String>()),
         ],
     )
+}
+
+/// What a code of one channel means.
+fn value(port: &Port, channel: usize) -> String {
+    format!("(code - {}) * {}", port.zero_point.get(channel), port.scale.get(channel)).replace("- -", "+ ")
+}
+
+/// A table of the port's channels, if they differ.
+fn channels(side: &str, port: &Port) -> String {
+    let rows = |count: usize| (0..count).map(|at| format!("| {at} | {} |\n", value(port, at))).collect::<String>();
+    port.differing_channels()
+        .map_or(String::new(), |count| format!("\n| {side} channel | Value |\n|---|---|\n{}", rows(count)))
 }
 
 fn stream_row(stream: Stream, (shape, meaning): (String, String)) -> String {

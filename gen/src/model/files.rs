@@ -33,11 +33,6 @@ pub fn load_weights(folder: &Folder) -> Result<(float::Model, fixed::Model)> {
         .map_err(|error| Error::input(format!("{}: {error}", path.display())))
 }
 
-/// One frame as the input port takes it.
-pub fn codes(data: &Dataset, frame: usize, input: fixed::Format) -> Vec<i32> {
-    data.frame(frame).into_iter().map(|value| input.code(value)).collect()
-}
-
 /// The build's own test set.
 pub fn stored_frames(folder: &Folder, summary: &Summary, input: Shape) -> Result<Dataset> {
     let indices: Vec<_> = (0..summary.classes.len()).map(|index| index.to_string()).collect();

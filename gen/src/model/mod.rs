@@ -1,33 +1,31 @@
 //! From a spec to a scored network, in float and in fixed point.
 
 mod files;
+mod fixed_point;
 mod import;
+mod port;
 mod score;
 mod sensing;
 mod train;
 
-pub use files::{WEIGHTS, codes, load_frames, load_weights, stored_frames};
+pub use files::{WEIGHTS, load_frames, load_weights, stored_frames};
+pub use fixed_point::{Fidelity, saturated_inputs};
+pub use port::{ByChannel, Port};
 pub use score::Accuracy;
 pub(crate) use sensing::Sensing;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::fingerprint;
 use crate::progress::Progress;
-use crate::report::Port;
-use crate::spec::{Network, Spec};
+use crate::spec::{Network, Output, Spec};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 use sw::data::Dataset;
 use sw::onnx::Ports;
-use sw::quantise::{self, LayerError};
+use sw::quantise::{self, LayerError, Meaning, Precision};
 use sw::sensor::Programmed;
 use sw::train::{Epoch, Fit};
 use sw::{fixed, float, infer};
-
-/// The loss of accuracy in fixed point past which a build looks for the cause.
-const TOLERATED_LOSS: f64 = 0.01;
-/// Enough to give a plan realistic scales.
-const STAND_IN_FRAMES: usize = 4;
 
 pub struct Scored {
     pub float: float::Model,
@@ -53,6 +51,12 @@ pub struct Summary {
     pub accuracy: Option<Accuracy>,
     pub training: Option<Training>,
     pub quantisation: Vec<LayerError>,
+    /// `None` if there were too few real frames to check on.
+    #[serde(default)]
+    pub fidelity: Option<Fidelity>,
+    /// Whether the network ends in a softmax, which the outputs are the inputs of.
+    #[serde(default)]
+    pub softmax_left_out: bool,
     pub warnings: Vec<String>,
 }
 
@@ -62,6 +66,9 @@ pub struct Data {
     /// The frames that were there to train or calibrate on.
     pub train_frames: usize,
     pub test_frames: usize,
+    /// The least and the greatest input value that calibration saw, if its frames were real.
+    #[serde(default)]
+    pub input_range: Option<[f32; 2]>,
 }
 
 /// Where the fixed-point scales come from.
@@ -70,6 +77,7 @@ pub struct Data {
 pub enum Calibration {
     /// Frames apart from the test set.
     TrainingSet,
+    /// The test frames themselves, which are too few to divide.
     TestSet,
     RandomInputs,
     /// The model was quantised already.
@@ -93,8 +101,24 @@ struct Origin {
     /// `None` where the test set calibrates too.
     train: Option<Dataset>,
     test: Dataset,
+    /// Whether the test frames are real.
+    has_data: bool,
+    meaning: Meaning,
+    softmax: bool,
     training: Option<Training>,
     files: Vec<(String, String)>,
+}
+
+impl Origin {
+    /// The range of the frames that the model is known to be meant for.
+    fn input_range(&self) -> Option<[f32; 2]> {
+        let frames = match self.calibration {
+            Calibration::TestSet => Some(&self.test),
+            Calibration::RandomInputs => None,
+            Calibration::TrainingSet | Calibration::ModelsOwn => self.train.as_ref(),
+        };
+        frames.map(quantise::input_range)
+    }
 }
 
 /// Trains or imports the spec's network, makes it fixed point, and scores both. Training resumes from `checkpoint`.
@@ -110,36 +134,39 @@ struct Origin {
 /// # Ok::<(), systole::Error>(())
 /// ```
 pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> Result<Scored> {
-    let Origin { float, ports, sensor, calibration, train, test, training, mut files } = match &spec.network {
-        Network::Layers(layers) => train::train(spec, layers, checkpoint, progress)?,
-        Network::Model(model) => import::import(model, spec.data.as_ref(), progress)?,
+    let origin = match &spec.network {
+        // The stand-in finds any width that has no effect, before the training.
+        Network::Layers(layers) => stand_in(spec).and_then(|_| train::train(spec, layers, checkpoint, progress))?,
+        Network::Model(model) => import::import(spec, model, progress)?,
     };
-    let train = train.as_ref().unwrap_or(&test);
-    progress.start("Fixed point", 0);
-    let fixed = quantise::quantise(&float, train, &spec.precision).map_err(Error::input)?;
+    let (fixed, fidelity) = fixed_point::quantise(&origin, &spec.precision, progress)?;
+    let input_range = origin.input_range().or_else(|| origin.has_data.then(|| quantise::input_range(&origin.test)));
+    let Origin { float, ports, sensor, calibration, train, test, softmax, training, mut files, .. } = origin;
     let quantisation = quantise::measure(&float, &fixed, &test);
 
-    let (mut accuracy, mut warnings) = (None, Vec::new());
-    if let Some(labels) = &test.labels {
-        let by_float = infer::predictions(&infer::Float::new(&float).outputs(&test), test.classes.len());
-        let by_fixed = infer::predictions(&infer::Fixed::new(&fixed).outputs(&test), test.classes.len());
-        let scores = Accuracy { float: infer::accuracy(&by_float, labels), fixed: infer::accuracy(&by_fixed, labels) };
-        if scores.float - scores.fixed > TOLERATED_LOSS {
-            progress.start("Looking for the layers that lose accuracy", 0);
-            let diagnosis = quantise::diagnose(&float, train, &test, &spec.precision).map_err(Error::input)?;
-            warnings.extend(diagnosis.map(|diagnosis| diagnosis.to_string()));
-        }
+    let accuracy = test.labels.as_ref().map(|labels| {
+        let outputs = [infer::Float::new(&float).outputs(&test), infer::Fixed::new(&fixed).reals(&test)];
+        let [by_float, by_fixed] = outputs.map(|outputs| infer::predictions(&outputs, ports.output.elements()));
         files.extend(score::figures(&test, labels, &by_fixed));
-        accuracy = Some(scores);
-    }
-    if calibration == Calibration::RandomInputs {
-        warnings.push("calibrated on random inputs; real frames given with --data would set better scales".into());
-    }
-    let data = Data { calibration, train_frames: train.frames(), test_frames: test.frames() };
-    let (name, classes) = (spec.name.clone(), test.classes.clone());
-    let [input, output] = [0, fixed.graph.output()].map(|at| Port::new(fixed.graph.shape(at), fixed.formats[at]));
-    let summary =
-        Summary { name, classes, ports, input, output, sensor, data, accuracy, training, quantisation, warnings };
+        Accuracy { float: infer::accuracy(&by_float, labels), fixed: infer::accuracy(&by_fixed, labels) }
+    });
+    let (train_frames, test_frames) = (train.as_ref().unwrap_or(&test).frames(), test.frames());
+    let [input, output] = Port::both(&fixed);
+    let summary = Summary {
+        name: spec.name.clone(),
+        classes: test.classes.clone(),
+        ports,
+        input,
+        output,
+        sensor,
+        data: Data { calibration, train_frames, test_frames, input_range },
+        accuracy,
+        training,
+        quantisation,
+        warnings: fidelity.iter().filter_map(Fidelity::loss).collect(),
+        fidelity,
+        softmax_left_out: softmax,
+    };
     Ok(Scored { float, fixed, test, summary, files })
 }
 
@@ -149,9 +176,12 @@ pub fn stand_in(spec: &Spec) -> Result<fixed::Model> {
         Network::Layers(layers) => (sw::train::untrained(&layers.architecture, layers.recipe.seed), None),
         Network::Model(model) => (import::read(model)?.model, model.range),
     };
-    let range = range.or_else(|| quantise::own_input_range(&float)).unwrap_or([0.0, 255.0]);
-    let frames = quantise::random_frames(float.input, range, STAND_IN_FRAMES);
-    quantise::quantise(&float, &frames, &spec.precision).map_err(Error::input)
+    stand_in_for(&float, range, &spec.precision)
+}
+
+fn stand_in_for(float: &float::Model, range: Option<[f32; 2]>, precision: &Precision) -> Result<fixed::Model> {
+    let range = range.or_else(|| quantise::own_input_range(float)).unwrap_or([0.0, 255.0]);
+    quantise::stand_in(float, range, precision).map_err(fixed_point::refusal)
 }
 
 /// Changes when anything that [`make`] reads does.
@@ -167,7 +197,8 @@ pub fn inputs(spec: &Spec) -> String {
         Network::Layers(_) => env!("CARGO_PKG_VERSION").into(),
         Network::Model(model) => {
             let files = std::iter::once(model.path.clone()).chain(sw::onnx::weight_files(&model.path));
-            files.map(|path| fingerprint::of_tree(&path)).fold(fingerprint::of_program(), |all, file| all + &file)
+            let start = format!("{}{}", fingerprint::of_program(), spec.hardware.output == Some(Output::Class));
+            files.map(|path| fingerprint::of_tree(&path)).fold(start, |all, file| all + &file)
         }
     };
     fingerprint::of(&(&spec.name, &spec.network, &spec.precision, data, files, program))

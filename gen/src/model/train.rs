@@ -7,6 +7,7 @@ use crate::progress::Progress;
 use crate::spec::{Layers, Spec};
 use std::path::Path;
 use sw::data::Split;
+use sw::quantise::{DEFAULT_BITS, Meaning};
 use sw::train::{Epoch, Options, Score};
 
 pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: &dyn Progress) -> Result<Origin> {
@@ -18,7 +19,7 @@ pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: 
 
     progress.start("Training", recipe.epochs);
     let (front_end, checkpoint) = (sensing.front_end.clone(), checkpoint.map(Path::to_owned));
-    let options = Options { input_bits: spec.precision.input, front_end, checkpoint };
+    let options = Options { input_bits: spec.precision.input.unwrap_or(DEFAULT_BITS), front_end, checkpoint };
     let trained = sw::train::train(architecture, recipe, train, test, &options, |epoch: &Epoch| {
         let (loss, accuracy) = (epoch.train.loss, 100.0 * epoch.test.accuracy);
         progress.advance(epoch.epoch, &format!("loss {loss:.4}, test accuracy {accuracy:.2}%"));
@@ -41,6 +42,9 @@ pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: 
         calibration: Calibration::TrainingSet,
         train: Some(train),
         test,
+        has_data: true,
+        meaning: Meaning::Scores { classes: layers.classes() },
+        softmax: layers.softmax,
         training: Some(Training { images_per_second, quantisation_aware, fit, history }),
         files,
     })

@@ -4,16 +4,32 @@ use super::array::ArraySearch;
 use super::chain::Chain;
 use super::price::{MultiplierUse, Offer, Prices, cheapest, gcd, part_sizes};
 use hw::blocks::{
-    Axis, Block, Channelwise, Conv, ConvShape, Elementwise, GlobalPool, Reduction, Reorder, Requantiser, Rescale,
-    Stream, digits_for, dot_range,
+    Axis, Block, Channelwise, Codes, Conv, ConvShape, Correction, Elementwise, GlobalPool, Reduction, Reorder,
+    Requantiser, Rescale, Stream, digits_for, dot_range,
 };
 use hw::circuit::Range;
-use sw::fixed::{Format, Model, Op};
+use sw::fixed::{Format, Model, Op, Rounding};
 use sw::graph::{Layout, Node, Shape};
 use sw::window::Window;
 
 pub fn range(format: Format) -> Range {
     Range::new(format.low.into(), format.high.into())
+}
+
+fn correction(sw::fixed::Correction { rounding, zero_point }: sw::fixed::Correction) -> Option<Correction> {
+    let zero = i64::from(zero_point);
+    let [even, odd] = if zero % 2 == 0 { [Codes::Even, Codes::Odd] } else { [Codes::Odd, Codes::Even] };
+    let codes = match rounding {
+        Rounding::HalfEven => odd,
+        Rounding::HalfAwayFromZero => Codes::Below(zero + 1),
+        Rounding::HalfTowardZero => Codes::From(zero + 1),
+        Rounding::Floor => return None,
+        Rounding::Ceiling => Codes::All,
+        Rounding::AwayFromZero => Codes::From(zero),
+        Rounding::TowardZero => Codes::Below(zero),
+        Rounding::ToOdd => even,
+    };
+    Some(Correction { on_edge: rounding.is_nearest(), codes })
 }
 
 /// A node, with what is worth working out only once.
@@ -60,10 +76,12 @@ impl<'a> Task<'a> {
                 multiplier: it.multiplier.into(),
                 offset: it.offset,
                 shift: it.shift,
+                edge: it.edge,
             };
             Requantiser {
                 rescales: requantise.rescales.iter().map(rescale).collect(),
                 by_pixel: requantise.by_pixel,
+                correction: requantise.correction.and_then(correction),
                 saturation: Range::new(requantise.low.into(), requantise.high.into()),
                 table: requantise.table.as_ref().map(|table| table.iter().map(|&code| code.into()).collect()),
                 output: range(model.formats[index + 1]),

@@ -1,8 +1,9 @@
 //! `report.html`: one page, with no scripts and nothing to fetch.
 
 use super::numbers::{count, percent, rate};
-use super::{Port, Report, text};
+use super::{Report, text};
 use crate::build::{Hardware, Simulation};
+use crate::model::Port;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::collections::BTreeMap;
 
@@ -22,8 +23,9 @@ pub fn page(report: &Report, svg: &Figures) -> String {
             body {
                 h1 { (report.name) }
                 p.quiet { "Built by Systole " (env!("CARGO_PKG_VERSION")) @if let Some(top) = &report.top { ". Top module " code { (top) } } "." }
-                (cards(report))
                 @for warning in &report.warnings { p.warning { (warning) } }
+                (cards(report))
+                p { (text::fidelity(report)) @if report.softmax_left_out { " " (text::SOFTMAX) } }
                 @if let (Some(hardware), Some(simulation)) = (&report.hardware, &report.simulation) {
                     (pipeline(hardware, simulation))
                     @if let Some(synthesis) = &report.synthesis {
@@ -62,6 +64,9 @@ pub fn page(report: &Report, svg: &Figures) -> String {
                     port("s_axis", &report.input),
                     port("m_axis", &report.output),
                 ]))
+                @if [&report.input, &report.output].iter().any(|port| port.differing_channels().is_some()) {
+                    p { "report.json and the data sheet give each channel's scale and zero point." }
+                }
             }
         }
     };
@@ -76,12 +81,17 @@ fn cards(report: &Report) -> Markup {
     html! {
         div.cards {
             @if let (Some(float), Some(fixed)) = (report.accuracy.float, report.accuracy.fixed) {
-                (card("", percent(fixed), format!("in fixed point on {} test frames; float {}", count(report.data.test_frames), percent(float))))
+                (card("", percent(fixed), format!("in fixed point on {}; float {}", text::scored_frames(report), percent(float))))
+            }
+            @match report.fidelity.as_ref().map(|fidelity| fidelity.holds) {
+                Some(true) => (card("good", "Follows float".into(), "fixed point passes its check".into())),
+                Some(false) => (card("bad", "Loses to float".into(), "at the widths that are set".into())),
+                None => (card("", "Unchecked".into(), "fixed point has not been held against float".into())),
             }
             @if let (Some(hardware), Some(simulation)) = (&report.hardware, &report.simulation) {
                 @match (simulation.frames, simulation.mismatches) {
                     (0, _) => (card("", "Not simulated".into(), "run systole sim".into())),
-                    (frames, 0) => (card("good", "Bit-exact".into(), format!("in every layer, on {} simulated frames", count(frames)))),
+                    (frames, 0) => (card("good", "Bit-exact".into(), format!("with the fixed-point model in every layer, on {} simulated frames", count(frames)))),
                     (frames, wrong) => (card("bad", format!("{wrong} wrong"), format!("of {} simulated frames", count(frames)))),
                 }
                 (card("", count(hardware.cycles_per_frame), format!("cycles a frame; latency {} cycles", count(hardware.latency_cycles))))
@@ -187,7 +197,7 @@ fn port(name: &str, port: &Port) -> Vec<String> {
         shape.join(" x "),
         bits,
         port.lanes.to_string(),
-        (port.scale as f32).to_string(),
+        port.scale.to_string(),
         port.zero_point.to_string(),
     ]
 }

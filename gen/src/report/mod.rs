@@ -5,18 +5,16 @@ mod numbers;
 mod text;
 
 pub use numbers::percent;
-pub use text::{plan_table, summary, synthesis_table};
+pub use text::{plan_table, saturation, summary, synthesis_table};
 
 use crate::build::{Hardware, Simulation};
 use crate::error::{At, Error, Result};
 use crate::folder::{self, Folder, Stage};
-use crate::model::{Data, Summary, Training};
+use crate::model::{Data, Fidelity, Port, Summary, Training};
 use crate::synth::Synthesis;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use std::collections::BTreeMap;
 use std::path::Path;
-use sw::fixed::Format;
-use sw::graph::Shape;
 use sw::quantise::LayerError;
 
 const FORMAT: u32 = 1;
@@ -31,6 +29,8 @@ pub struct Report {
     pub output: Port,
     pub classes: Vec<String>,
     pub accuracy: Accuracy,
+    pub fidelity: Option<Fidelity>,
+    pub softmax_left_out: bool,
     pub warnings: Vec<String>,
     pub data: Data,
     pub hardware: Option<Hardware>,
@@ -48,53 +48,23 @@ pub struct Accuracy {
     pub hardware: Option<f64>,
 }
 
-/// How values travel through a stream port: real value = (code - `zero_point`) * `scale`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Port {
-    pub shape: Vec<usize>,
-    pub bits: u32,
-    pub signed: bool,
-    pub lanes: usize,
-    pub scale: f64,
-    pub zero_point: i32,
-}
-
-impl Port {
-    pub fn new(shape: Shape, format: Format) -> Self {
-        let Shape { height, width, channels } = shape;
-        Self {
-            shape: if shape.pixels() == 1 { vec![channels] } else { vec![height, width, channels] },
-            bits: format.bits(),
-            signed: format.signed(),
-            lanes: 1,
-            scale: format.scale.into(),
-            zero_point: format.zero_point,
-        }
-    }
-
-    /// The same values on a stream of the design.
-    pub fn on(self, stream: hw::blocks::Stream) -> Self {
-        Self { bits: stream.range.bits(), signed: stream.range.signed(), lanes: stream.lanes, ..self }
-    }
-
-    pub fn elements(&self) -> usize {
-        self.shape.iter().product()
-    }
-
-    pub fn element_bytes(&self) -> usize {
-        self.bits.div_ceil(8) as usize
-    }
-
-    pub fn real(&self, code: i32) -> f32 {
-        (code - self.zero_point) as f32 * self.scale as f32
-    }
-}
-
 impl Report {
     /// Gathers the results of the folder's stages.
     pub fn of(folder: &Folder) -> Result<Self> {
-        let Summary { name, input, output, classes, data, accuracy, training, quantisation, warnings, .. } =
-            folder.required(Stage::Model)?;
+        let Summary {
+            name,
+            input,
+            output,
+            classes,
+            data,
+            accuracy,
+            training,
+            quantisation,
+            fidelity,
+            softmax_left_out,
+            warnings,
+            ..
+        } = folder.required(Stage::Model)?;
         let mut hardware: Option<Hardware> = folder.result(Stage::Hardware)?;
         let simulation = folder.result::<Simulation>(Stage::Simulation)?;
         if let (Some(hardware), Some(latency)) = (&mut hardware, simulation.as_ref().and_then(|it| it.latency_cycles)) {
@@ -113,6 +83,8 @@ impl Report {
                 fixed: accuracy.map(|accuracy| accuracy.fixed),
                 hardware: simulation.as_ref().and_then(|simulation| simulation.accuracy),
             },
+            fidelity,
+            softmax_left_out,
             warnings,
             data,
             simulation: hardware.as_ref().map(|_| simulation.unwrap_or_default()),

@@ -3,11 +3,14 @@
 use super::Report;
 use super::numbers::{count, percent, rate, usage};
 use crate::build::Hardware;
-use crate::model::Calibration;
+use crate::model::{Calibration, Fidelity};
 use crate::synth::Synthesis;
 use hw::cost::Resources;
 use hw::target::Target;
 use std::path::Path;
+use sw::quantise::Finding;
+
+const WIDTHS_SHOWN: usize = 8;
 
 /// Aligns the first column to the left, and the others to the right.
 fn table(rows: &[Vec<String>]) -> String {
@@ -67,26 +70,62 @@ pub fn plan_table(hardware: &Hardware) -> String {
 pub fn calibration(report: &Report) -> String {
     let frames = count(report.data.train_frames);
     match report.data.calibration {
-        Calibration::TrainingSet => {
-            format!("Calibrated on a sample of {frames} frames that are apart from the test set.")
-        }
-        Calibration::TestSet => {
-            format!("Calibrated on a sample of the {frames} test frames; --test keeps the two apart.")
-        }
+        Calibration::TrainingSet => format!("Calibrated on {frames} frames that are apart from the test set."),
+        Calibration::TestSet => format!("Calibrated on all {frames} frames, with none held out; --test gives others."),
         Calibration::RandomInputs => "Calibrated on random inputs.".into(),
         Calibration::ModelsOwn => "The model's own scales and bit widths are kept.".into(),
     }
 }
 
-pub fn summary(report: &Report) -> String {
-    let mut lines = Vec::new();
-    if let (Some(float), Some(fixed)) = (report.accuracy.float, report.accuracy.fixed) {
-        let frames = count(report.data.test_frames);
-        lines.push((
-            "accuracy",
-            format!("float {}, fixed point {} on {frames} test frames", percent(float), percent(fixed)),
-        ));
+/// The frames that accuracy is measured on.
+pub fn scored_frames(report: &Report) -> String {
+    let frames = count(report.data.test_frames);
+    match report.data.calibration {
+        Calibration::TestSet => format!("the {frames} frames that calibrated it, which are not held out"),
+        _ => format!("{frames} test frames"),
     }
+}
+
+/// The check of fixed point against float, and what it changed.
+pub fn fidelity(report: &Report) -> String {
+    let Some(Fidelity { check, grown, far_value, .. }) = &report.fidelity else {
+        let cause = match (report.data.input_range, report.data.calibration) {
+            (Some(_), _) => "there are too few frames; give more with --data",
+            (None, Calibration::RandomInputs | Calibration::ModelsOwn) => {
+                "there are no real frames; give some with --data"
+            }
+            (None, _) => "these weights are from an earlier release; build them again",
+        };
+        return format!("Accuracy is unchecked, because {cause}.");
+    };
+    // The findings on held-out frames speak for the design, unless another one fails.
+    let shown = |finding: &&Finding| finding.held_out || !finding.holds();
+    let mut findings: Vec<String> = check.findings.iter().filter(shown).map(ToString::to_string).collect();
+    findings.extend(check.findings.first().filter(|_| findings.is_empty()).map(ToString::to_string));
+    let mut text = format!("Against float, at worst: {}.", findings.join("; "));
+    if !grown.is_empty() {
+        let mut widths: Vec<String> = grown.iter().take(WIDTHS_SHOWN).map(ToString::to_string).collect();
+        widths.extend((grown.len() > WIDTHS_SHOWN).then(|| format!("and {} more", grown.len() - WIDTHS_SHOWN)));
+        text += &format!(" Widths that grew, in bits: {}.", widths.join(", "));
+        text.extend(far_value.iter().map(|far| format!(" Note that {far}.")));
+    }
+    text
+}
+
+pub const SOFTMAX: &str = "The final softmax is left out: the outputs are its inputs, and the highest one wins.";
+
+pub fn saturation(values: usize) -> String {
+    format!("{} input values lie outside the port's range, and saturate", count(values))
+}
+
+pub fn summary(report: &Report) -> String {
+    let mut lines: Vec<_> = report.warnings.iter().map(|warning| ("warning", warning.clone())).collect();
+    if let (Some(float), Some(fixed)) = (report.accuracy.float, report.accuracy.fixed) {
+        let (float, fixed) = (percent(float), percent(fixed));
+        lines.push(("accuracy", format!("float {float}, fixed point {fixed} on {}", scored_frames(report))));
+    }
+    lines.push(("check", fidelity(report)));
+    lines.extend(report.softmax_left_out.then(|| ("output", SOFTMAX.into())));
     lines.push(match &report.training {
         Some(training) => ("training", format!("{} images/s. {}", rate(training.images_per_second), training.fit)),
         None => ("scales", calibration(report)),
@@ -103,8 +142,8 @@ pub fn summary(report: &Report) -> String {
             simulation.mismatches
         );
         lines.push(("simulation", if simulation.frames == 0 { "skipped".into() } else { verdict }));
+        lines.extend((simulation.saturated_inputs > 0).then(|| ("input", saturation(simulation.saturated_inputs))));
     }
-    lines.extend(report.warnings.iter().map(|warning| ("warning", warning.clone())));
     lines.iter().map(|(topic, line)| format!("{topic:12}{line}\n")).collect()
 }
 

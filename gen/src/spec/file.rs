@@ -60,7 +60,7 @@ impl From<ByChannel> for Vec<f32> {
     }
 }
 
-/// Bit widths; each is 8 by default.
+/// Bit widths. One that is not set starts at 8, and grows if fixed point needs it to.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Precision {

@@ -25,7 +25,13 @@ pub struct Overrides {
     pub hardware: BTreeMap<String, LayerHardware>,
 }
 
-pub fn lower(layers: &[Layer], input: Shape, bits: Bits, overrides: &mut Overrides) -> Result<Architecture, Mistake> {
+/// The graph, and whether it is followed by a softmax.
+pub fn lower(
+    layers: &[Layer],
+    input: Shape,
+    bits: Bits,
+    overrides: &mut Overrides,
+) -> Result<(Architecture, bool), Mistake> {
     let key = Key::parse("layers");
     let mut lowering = Lowering {
         graph: Architecture::new(input),
@@ -45,7 +51,7 @@ pub fn lower(layers: &[Layer], input: Shape, bits: Bits, overrides: &mut Overrid
             .help("end with `- dense: {units: N}`, where N is the number of classes, at least 2"));
     }
     lowering.check_overrides()?;
-    Ok(lowering.graph)
+    Ok((lowering.graph, lowering.softmax.is_some()))
 }
 
 struct Lowering<'a> {
@@ -201,15 +207,16 @@ impl Lowering<'_> {
     }
 
     fn check_overrides(&self) -> Result<(), Mistake> {
-        let adjustable = |op: &Op| matches!(op, Op::Conv { .. } | Op::Dense { .. } | Op::Add { .. });
-        let names: Vec<_> =
-            self.graph.nodes.iter().filter(|node| adjustable(&node.op)).map(|node| &node.name).collect();
-        let precision = self.overrides.precision.keys().map(|name| ("precision.layers", name));
-        let mut given = precision.chain(self.overrides.hardware.keys().map(|name| ("hardware.layers", name)));
-        given.find(|(_, name)| !names.contains(name)).map_or(Ok(()), |(section, name)| {
-            let message = format!("no conv, dense or residual layer is named `{name}`");
-            Err(Key::parse(section).field(name).mistake(message).help(suggestion(name, &names)))
-        })
+        let check = |section: &str, given: Vec<&String>, kinds: &str, adjustable: fn(&Op) -> bool| {
+            let names: Vec<_> = self.graph.nodes.iter().filter(|it| adjustable(&it.op)).map(|it| &it.name).collect();
+            given.into_iter().find(|name| !names.contains(name)).map_or(Ok(()), |name| {
+                let message = format!("no {kinds} is named `{name}`");
+                Err(Key::parse(section).field(name).mistake(message).help(suggestion(name, &names)))
+            })
+        };
+        let weighted = |op: &Op| matches!(op, Op::Conv { .. } | Op::Dense { .. });
+        check("precision.layers", self.overrides.precision.keys().collect(), "layer", |_| true)?;
+        check("hardware.layers", self.overrides.hardware.keys().collect(), "conv or dense layer", weighted)
     }
 
     fn bits_of(&self, name: &str) -> Bits {

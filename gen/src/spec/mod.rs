@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 use sw::architecture::{Architecture, Bits};
 use sw::data::{Invalid, Source};
 use sw::graph::Shape;
-use sw::quantise::{self, Precision};
+use sw::quantise::{self, DEFAULT_BITS, Precision};
 use sw::sensor::Sensor;
 use sw::train::Recipe;
 
@@ -50,6 +50,8 @@ pub struct Layers {
     pub sensor: Option<Sensor>,
     pub architecture: Architecture,
     pub recipe: Recipe,
+    /// Whether the layers end in a softmax, which the architecture leaves out.
+    pub softmax: bool,
 }
 
 /// A trained network to import.
@@ -91,11 +93,11 @@ impl Spec {
             (file.precision.take().unwrap_or_default(), file.hardware.take().unwrap_or_default());
         hardware.check()?;
         let key = Key::parse("precision");
-        let input = key.field("input").bounded(widths.input.unwrap_or(8), BITS)?;
+        let input = widths.input.map(|bits| key.field("input").bounded(bits, BITS)).transpose()?;
         let all = LayerPrecision { weights: widths.weights, activations: widths.activations };
         all.check(&key)?;
         widths.layers.iter().try_for_each(|(name, layer)| layer.check(&key.field("layers").field(name)))?;
-        let bits = all.over(Bits { weights: 8, activations: 8 });
+        let bits = all.over(Bits { weights: DEFAULT_BITS, activations: DEFAULT_BITS });
 
         let mut data = file.data.take();
         if let Some(data) = &mut data {
@@ -115,7 +117,7 @@ impl Spec {
             (name, quantise::LayerPrecision { weights, activations })
         });
         let precision =
-            Precision { input, weights: bits.weights, activations: bits.activations, layers: layers.collect() };
+            Precision { input, weights: all.weights, activations: all.activations, layers: layers.collect() };
         Ok(Self { name, network, data, precision, hardware })
     }
 }
@@ -125,7 +127,9 @@ const BITS: std::ops::RangeInclusive<u32> = 2..=sw::fixed::MAX_BITS;
 impl LayerPrecision {
     fn check(self, key: &Key) -> Result<(), Mistake> {
         let widths = [("weights", self.weights), ("activations", self.activations)];
-        widths.into_iter().try_for_each(|(name, bits)| key.field(name).bounded(bits.unwrap_or(8), BITS).map(drop))
+        widths
+            .into_iter()
+            .try_for_each(|(name, bits)| key.field(name).bounded(bits.unwrap_or(DEFAULT_BITS), BITS).map(drop))
     }
 
     fn over(self, bits: Bits) -> Bits {
@@ -167,8 +171,8 @@ impl Layers {
         recipe.check().map_err(within("training"))?;
 
         let input = sensor.as_ref().map_or(array, |sensor| sensor.output(array));
-        let architecture = lower::lower(&layers, input, bits, overrides)?;
-        Ok(Self { array, sensor, architecture, recipe })
+        let (architecture, softmax) = lower::lower(&layers, input, bits, overrides)?;
+        Ok(Self { array, sensor, architecture, recipe, softmax })
     }
 
     pub fn classes(&self) -> usize {
@@ -189,6 +193,11 @@ impl Model {
             ("data.motion", data.is_some_and(|data| data.motion.is_some())),
         ];
         forbid(for_layers, "this is for a network to train, and `model` is trained already")?;
+        let calibrates = data.is_some_and(|data| data.test.is_some() || data.test_fraction.is_some());
+        forbid(
+            [("input.range", range.is_some() && calibrates)],
+            "this would take the place of the calibration frames",
+        )?;
         if range.is_some_and(|[low, high]| low >= high) {
             return Err(Key::parse("input.range").mistake("the low end must be below the high end"));
         }

@@ -151,7 +151,7 @@ fn any_key_can_be_set_from_outside() {
     {
         document.set(key, value).unwrap();
     }
-    assert_eq!(document.spec().unwrap().precision.input, 6);
+    assert_eq!(document.spec().unwrap().precision.input, Some(6));
     assert_eq!(architecture(document.spec().unwrap()).nodes[3].shape, Shape::new(2, 4, 7));
     assert_eq!(
         document.set("layers[9].conv", "1").unwrap_err().to_string(),

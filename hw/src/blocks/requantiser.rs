@@ -1,4 +1,4 @@
-//! Turns sums into codes: `(sum * multiplier + offset) >> shift`, saturated, then looked up.
+//! Turns sums into codes: `(sum * multiplier + offset) >> shift`, corrected, saturated, then looked up.
 //!
 //! This file has the shift and what follows it. Where every multiplier is one, a block starts its sums at the
 //! offsets and needs nothing more; otherwise an [`Elementwise`](super::Elementwise) block multiplies first.
@@ -12,6 +12,39 @@ pub struct Rescale {
     pub multiplier: i64,
     pub offset: i64,
     pub shift: u32,
+    /// If the bits that the shift drops amount to less than this, the sum lies on the edge between two codes.
+    pub edge: i64,
+}
+
+/// Moves some codes by one, which turns rounding down into any other way of rounding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Correction {
+    /// Takes one from the codes of sums on an edge. Otherwise it adds one to those of all other sums.
+    pub on_edge: bool,
+    pub codes: Codes,
+}
+
+/// The codes that a [`Correction`] applies to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Codes {
+    All,
+    Odd,
+    Even,
+    Below(i64),
+    From(i64),
+}
+
+impl Correction {
+    fn apply<'b>(self, code: Net<'b>, on_edge: Net<'b>) -> Net<'b> {
+        let applies = match self.codes {
+            Codes::All => code.builder().constant(1),
+            Codes::Odd => code.bit(0),
+            Codes::Even => !code.bit(0),
+            Codes::Below(bound) => code.less(bound),
+            Codes::From(bound) => !code.less(bound),
+        };
+        if self.on_edge { code - (applies & on_edge) } else { code + (applies & !on_edge) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +52,7 @@ pub struct Requantiser {
     /// One for all elements, or one for each channel, or with `by_pixel` one for each pixel.
     pub rescales: Vec<Rescale>,
     pub by_pixel: bool,
+    pub correction: Option<Correction>,
     pub saturation: Range,
     /// The output for each saturated value.
     pub table: Option<Vec<i64>>,
@@ -30,17 +64,20 @@ impl Requantiser {
     pub fn simplified(mut self) -> Self {
         for rescale in &mut self.rescales {
             let spare = rescale.multiplier.trailing_zeros().min(rescale.shift);
+            let dropped = rescale.offset & ((1 << spare) - 1);
             *rescale = Rescale {
                 multiplier: rescale.multiplier >> spare,
                 offset: rescale.offset >> spare,
                 shift: rescale.shift - spare,
+                edge: (rescale.edge - dropped + (1 << spare) - 1) >> spare,
             };
         }
         if self.rescales.iter().all(|rescale| rescale.multiplier > 0 && rescale.multiplier.count_ones() == 1) {
             let multiplier = self.multipliers().high;
             for rescale in &mut self.rescales {
                 let up = multiplier.ilog2() - rescale.multiplier.ilog2();
-                *rescale = Rescale { multiplier, offset: rescale.offset << up, shift: rescale.shift + up };
+                let Rescale { offset, shift, edge, .. } = *rescale;
+                *rescale = Rescale { multiplier, offset: offset << up, shift: shift + up, edge: edge << up };
             }
         }
         self
@@ -89,20 +126,30 @@ impl Requantiser {
 
     /// The latency of [`Self::narrow`].
     pub fn cycles(&self) -> usize {
-        self.shifter_stages() as usize + 1 + self.table.as_ref().map_or(0, |_| LOOKUP_CYCLES)
+        let shifter = self.shifter_stages() as usize;
+        let rounding = if self.correction.is_some() { shifter.max(1) + 1 } else { shifter };
+        rounding + 1 + self.table.as_ref().map_or(0, |_| LOOKUP_CYCLES)
     }
 
     /// The code of a sum that is multiplied and offset. `address` comes [`LOOKUP_CYCLES`] before the sum.
     pub fn narrow<'b>(&self, lane: &[Rescale], address: Net<'b>, sum: Net<'b>) -> Net<'b> {
         let (b, least) = (sum.builder(), self.shifts().low as u32);
-        let extra =
-            b.lookup("shifts", address, &[lane.iter().map(|rescale| (rescale.shift - least).into()).collect()])[0];
+        let lookup = |name: &str, field: &dyn Fn(&Rescale) -> i64| {
+            b.lookup(name, address, &[lane.iter().map(field).collect()])[0]
+        };
+        let extra = lookup("shifts", &|rescale| (rescale.shift - least).into());
         // With every value of its width allowed for, even a spare lane saturates.
         let mut value = sum.within(sum.range().widened()) >> least;
         for stage in 0..self.shifter_stages() {
             let digit = (extra >> (2 * stage)).low_bits(2).delay("shift", stage as usize);
             let choices = [0, 1, 2, 3].map(|digit: u32| value >> (digit << (2 * stage)).min(63));
             value = digit.choose(&choices).register("shifted");
+        }
+        if let Some(correction) = self.correction {
+            let dropped = sum.low_bits(self.shifts().high.max(1) as u32) & lookup("masks", &|it| (1 << it.shift) - 1);
+            let stages = self.shifter_stages() as usize;
+            let on_edge = dropped.less(lookup("edges", &|rescale| rescale.edge)).delay("on_edge", stages.max(1));
+            value = correction.apply(value.delay("shifted", usize::from(stages == 0)), on_edge).register("rounded");
         }
         let Range { low, high } = self.saturation;
         let code = value.less(low).select(low, value.less(high + 1).select(value.within(self.saturation), high));

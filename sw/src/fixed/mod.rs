@@ -1,15 +1,24 @@
 //! The network in integers. Its [reference](Model::reference) defines the arithmetic, which fast kernels and
 //! circuits equal bit for bit.
 
+mod port;
 mod reference;
+mod rounding;
 mod validate;
 
-use crate::graph::{Graph, Layout, Tensor};
+pub use port::{Encoding, Unit};
+pub use rounding::{Quantiser, Rounding};
+
+use crate::graph::{Graph, Layout, Shape, Tensor};
 use crate::window::Window;
 use serde::{Deserialize, Serialize};
 
-/// The widest code of a tensor or a weight.
+/// The widest code of a weight, or of a tensor that calibration rounds.
 pub const MAX_BITS: u32 = 16;
+/// The widest code of a tensor that keeps a quantised model's sums whole. `f32` holds no more exactly.
+pub const MAX_EXACT_BITS: u32 = 25;
+/// A rescale's multiplier has at most this many bits, without its sign.
+pub const MAX_MULTIPLIER_BITS: u32 = 24;
 
 /// What a tensor's codes mean: real value = (code - `zero_point`) * `scale`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -55,6 +64,12 @@ pub struct Model {
     pub formats: Vec<Format>,
     /// By tensor: the float model's tensor that it stands for, if there is one.
     pub float_tensors: Vec<Option<Counterpart>>,
+    /// By channel: what the input's codes mean, in place of its format's scale and zero point. Often empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub input_units: Vec<Unit>,
+    /// The same for the output.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub output_units: Vec<Unit>,
 }
 
 /// The float tensor that a tensor of codes stands for.
@@ -85,20 +100,45 @@ pub enum Op {
 /// `(sum * multiplier + offset) >> shift`, rounded down.
 ///
 /// A multiplier that is a power of two costs no arithmetic in hardware; any other costs a cycle for each of its
-/// bits, or a multiplier. Its magnitude is below 2^16, and `sum * multiplier + offset` stays within 62 bits.
+/// bits, or a multiplier. Its magnitude is below 2^24, and `sum * multiplier + offset` stays within 62 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rescale {
     pub multiplier: i32,
     pub offset: i64,
     pub shift: u32,
+    /// If the bits that the shift drops amount to less than this, the sum lies on the edge between two codes.
+    /// Zero where no sum does, and one where the multiplier is exact.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub edge: i64,
 }
 
-/// Turns sums into codes: rescale, saturate, then look up.
+fn is_zero(value: &i64) -> bool {
+    *value == 0
+}
+
+impl Rescale {
+    /// One with no sums on an edge.
+    pub const fn new(multiplier: i32, offset: i64, shift: u32) -> Self {
+        Self { multiplier, offset, shift, edge: 0 }
+    }
+}
+
+/// Makes a rescale round as a model's own quantiser does. The rescale's offset holds the rounding's bias.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Correction {
+    pub rounding: Rounding,
+    /// The code that counts as zero.
+    pub zero_point: i32,
+}
+
+/// Turns sums into codes: rescale, correct the rounding, saturate, then look up.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Requantise {
     /// One for all elements, or one for each channel, or with `by_pixel` one for each pixel.
     pub rescales: Vec<Rescale>,
     pub by_pixel: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub correction: Option<Correction>,
     pub low: i32,
     pub high: i32,
     /// The output for each saturated value from `low` to `high`.
@@ -108,9 +148,18 @@ pub struct Requantise {
 impl Requantise {
     pub fn apply(&self, sum: i64, pixel: usize, channel: usize) -> i32 {
         let rescale = self.rescales[if self.by_pixel { pixel } else { channel } % self.rescales.len()];
-        let scaled = (sum * i64::from(rescale.multiplier) + rescale.offset) >> rescale.shift;
-        let code = scaled.clamp(self.low.into(), self.high.into()) as i32;
+        let code = self.code(sum * i64::from(rescale.multiplier) + rescale.offset, rescale);
         self.table.as_ref().map_or(code, |table| table[(code - self.low) as usize])
+    }
+
+    /// Shifts, corrects and saturates a sum that is multiplied and offset.
+    #[inline(always)]
+    pub(crate) fn code(&self, scaled: i64, Rescale { shift, edge, .. }: Rescale) -> i32 {
+        let floor = scaled >> shift;
+        let correction = self.correction.map_or(0, |Correction { rounding, zero_point }| {
+            rounding.correction(floor - i64::from(zero_point), scaled - (floor << shift) < edge)
+        });
+        (floor + correction).max(self.low.into()).min(self.high.into()) as i32
     }
 }
 
@@ -134,8 +183,29 @@ impl Op {
 }
 
 impl Model {
+    /// A model with no layers yet.
+    pub fn new(input: Shape, format: Format) -> Self {
+        Self {
+            graph: Graph::new(input),
+            formats: vec![format],
+            float_tensors: vec![None],
+            input_units: Vec::new(),
+            output_units: Vec::new(),
+        }
+    }
+
+    /// Appends a node that stands for no float tensor, and returns its output.
+    pub fn push(&mut self, name: impl Into<String>, inputs: &[Tensor], shape: Shape, op: Op, format: Format) -> Tensor {
+        self.formats.push(format);
+        self.float_tensors.push(None);
+        self.graph.push(name, inputs, shape, op)
+    }
+
     /// What the code of a tensor's `element` means in the float model.
     pub fn real(&self, tensor: Tensor, element: usize, code: i32) -> f32 {
+        if tensor == 0 || tensor == self.graph.output() {
+            return if tensor == 0 { self.input() } else { self.output() }.real(element, code);
+        }
         let gains = self.float_tensors[tensor].as_ref().map_or(&[][..], |counterpart| &counterpart.gains);
         self.formats[tensor].real(code) * element.checked_rem(gains.len()).map_or(1.0, |channel| gains[channel])
     }

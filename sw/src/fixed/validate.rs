@@ -1,12 +1,12 @@
 //! What a fixed-point model must satisfy.
 
-use super::{Format, MAX_BITS, Model, Op, Requantise};
+use super::{Format, MAX_BITS, MAX_EXACT_BITS, MAX_MULTIPLIER_BITS, Model, Op, Requantise, Unit};
 use crate::graph::{Node, Shape};
 use crate::validate::{self, Check, Invalid, require};
 
 impl Format {
     pub(crate) fn check(&self) -> Check {
-        require(self.low <= self.high && self.bits() <= MAX_BITS, "codes must fit 16 bits")?;
+        require(self.low <= self.high && self.bits() <= MAX_EXACT_BITS, "codes must fit 25 bits")?;
         require(self.zero_point.unsigned_abs() < 1 << 24, "a zero point must fit 24 bits")?;
         require(self.scale.is_normal() && self.scale > 0.0, "a scale must be positive")
     }
@@ -23,16 +23,18 @@ impl Format {
 
 /// `reach` is the largest magnitude of a sum.
 fn requantise(requantise: &Requantise, reach: u64, output: Shape, format: Format) -> Check {
-    let Requantise { rescales, by_pixel, low, high, table } = requantise;
+    let Requantise { rescales, by_pixel, correction, low, high, table } = requantise;
     let each = if *by_pixel { output.pixels() } else { output.channels };
     require([1, each].contains(&rescales.len()), "there must be one rescale, or one for each channel or pixel")?;
     let bounded = rescales.iter().all(|rescale| {
         let multiplier = rescale.multiplier.unsigned_abs();
         let largest = u128::from(reach) * u128::from(multiplier) + u128::from(rescale.offset.unsigned_abs());
-        multiplier < 1 << 16 && rescale.shift < 62 && largest < 1 << 61
+        multiplier < 1 << MAX_MULTIPLIER_BITS && rescale.shift < 62 && largest < 1 << 61
     });
     require(bounded, "a rescaled sum must fit 62 bits; use fewer bits in this layer")?;
-    Format { low: *low, high: *high, ..format }.check()?;
+    let edges = rescales.iter().all(|rescale| (0..=1 << rescale.shift).contains(&rescale.edge));
+    require(edges, "an edge must be narrower than a code")?;
+    Format { low: *low, high: *high, zero_point: correction.map_or(0, |it| it.zero_point), ..format }.check()?;
     let within = match table {
         Some(table) => table.len() == (high - low + 1) as usize && table.iter().all(|&code| format.holds(code)),
         None => format.holds(*low) && format.holds(*high),
@@ -54,7 +56,13 @@ impl Model {
         self.formats.iter().try_for_each(Format::check)?;
         let input = self.formats[0];
         let whole = Format::new(input.bits(), input.signed(), input.scale, input.zero_point);
-        require(input == whole, "the input must take every code of its width")
+        require(input == whole && input.bits() <= MAX_BITS, "the input must take every code of up to 16 bits")?;
+        let sound = |unit: &Unit| unit.scale.is_normal() && unit.scale > 0.0 && unit.zero_point.is_finite();
+        let ports = [(&self.input_units, 0), (&self.output_units, tensors - 1)];
+        let whole = ports.iter().all(|(units, tensor)| {
+            [0, self.graph.shape(*tensor).channels].contains(&units.len()) && units.iter().all(sound)
+        });
+        require(whole, "a port must have a positive scale for each channel")
     }
 
     fn check_node(&self, node: &Node<Op>, inputs: &[Shape], format: Format) -> Check {

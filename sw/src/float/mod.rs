@@ -3,7 +3,7 @@
 mod reference;
 mod validate;
 
-use crate::fixed::Format;
+use crate::fixed::{Format, Quantiser};
 use crate::graph::{Graph, Layout, Shape};
 use crate::window::{Axis, Window};
 use serde::{Deserialize, Serialize};
@@ -34,8 +34,10 @@ pub enum Op {
         offset: Vec<f32>,
     },
     Activation(Activation),
-    /// Rounds and saturates to the codes of a format. Fixed point keeps this format.
+    /// Rounds, with ties to even, and saturates to the codes of a format. Fixed point keeps this format.
     Quantise(Format),
+    /// The same with any other rounding.
+    Round(Quantiser),
     /// -`scale` below zero, and `scale` otherwise.
     Bipolar {
         scale: f32,
@@ -48,6 +50,12 @@ pub enum Op {
         value: f32,
     },
     Layout(Layout),
+}
+
+impl From<Quantiser> for Op {
+    fn from(quantiser: Quantiser) -> Self {
+        if quantiser == quantiser.format.into() { Self::Quantise(quantiser.format) } else { Self::Round(quantiser) }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -39,6 +39,7 @@ impl Model {
             }
             Op::Activation(activation) => x.iter().map(|&x| activation.apply(x)).collect(),
             Op::Quantise(format) => x.iter().map(|&x| format.real(format.code(x))).collect(),
+            Op::Round(quantiser) => x.iter().map(|&x| quantiser.apply(x)).collect(),
             Op::Bipolar { scale } => x.iter().map(|&x| if x < 0.0 { -scale } else { *scale }).collect(),
             Op::Add => x.iter().zip(inputs[1]).map(|(a, b)| a + b).collect(),
             Op::Pad { window, value } => window.reduce((x, input), output, *value, 0.0, |_, x| x),

@@ -46,6 +46,7 @@ fn node(node: &Node<Op>, inputs: &[Shape]) -> Check {
         Op::Activation(Activation::Clip { low, high }) => unary.and(finite(&[*low, *high])),
         Op::Activation(_) => unary,
         Op::Quantise(format) => unary.and(format.check()),
+        Op::Round(quantiser) => unary.and(quantiser.format.check()),
         Op::Bipolar { scale } => unary.and(require(scale.is_normal() && *scale > 0.0, "a scale must be positive")),
         Op::Add => validate::elementwise(inputs, 2, output),
         Op::Pad { window, value } => validate::pool(*window, inputs, output)

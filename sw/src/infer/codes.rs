@@ -2,6 +2,7 @@
 
 use crate::fixed::{Model, Op};
 use crate::kernels::Packing;
+use crate::window::Window;
 
 /// Four to a word as u8, two as i16 or one as i32, each less `base`.
 #[derive(Clone, Copy, Debug)]
@@ -32,10 +33,17 @@ pub fn ranges(model: &Model) -> Vec<[i32; 2]> {
 
 /// The code in an op's padding, if it has any.
 pub fn fill(op: &Op) -> Option<i32> {
-    let (Op::Conv { window, fill, .. } | Op::MaxPool { window, fill } | Op::SumPool { window, fill, .. }) = op else {
-        return None;
-    };
-    (window.rows.padding != [0; 2] || window.columns.padding != [0; 2]).then_some(*fill)
+    window(op).filter(|(window, _)| window.padding() != [[0; 2]; 2]).map(|(_, fill)| fill)
+}
+
+/// An op's window, and the code that any padding holds.
+pub fn window(op: &Op) -> Option<(Window, i32)> {
+    match *op {
+        Op::Conv { window, fill, .. } | Op::MaxPool { window, fill } | Op::SumPool { window, fill, .. } => {
+            Some((window, fill))
+        }
+        _ => None,
+    }
 }
 
 impl Codes {

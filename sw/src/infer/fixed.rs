@@ -1,11 +1,12 @@
 //! Fixed-point models, on integer dot-product instructions.
 
-use super::codes::{Codes, fill, ranges};
+use super::codes::{Codes, fill, ranges, window};
 use super::groups::{Idle, Runner};
+use super::tiles::{Tiles, has_large_frames};
 use crate::data::{Dataset, Values};
 use crate::fixed::{Model, Op, Requantise};
 use crate::graph::{Node, Shape, Tensor};
-use crate::kernels::{Buffer, Channels, Integers, Level, Links, NarrowRescale, Product};
+use crate::kernels::{Buffer, Channels, Integers, Level, Links, NarrowRescale, Packing, Product};
 use std::ops::Range;
 
 /// Every op that sums is a product: pools and adds have a weight of 1 on each channel.
@@ -21,12 +22,14 @@ struct Sums {
 enum Stage {
     Sums(Box<Sums>),
     MaxPool(Integers, Links),
+    /// A model for one tile of a large frame.
+    Tiled(Tiles, Box<Model>),
     Reference,
 }
 
 /// The same rescales for sums of stored codes, each up to `bounds` in size, if they fit 32 bits.
 fn narrow(how: &Requantise, corrections: &[i64], bounds: &[i64], output: Codes) -> Option<NarrowRescale> {
-    if how.table.is_some() || (how.by_pixel && how.rescales.len() > 1) {
+    if how.table.is_some() || how.correction.is_some() || (how.by_pixel && how.rescales.len() > 1) {
         return None;
     }
     let zeros = vec![0; output.packing.stored_channels()];
@@ -44,6 +47,20 @@ fn narrow(how: &Requantise, corrections: &[i64], bounds: &[i64], output: Codes) 
 }
 
 impl Stage {
+    /// `None` if the node that gives `output` cannot be cut into tiles.
+    fn tiled(model: &Model, output: Tensor) -> Option<Self> {
+        let node = &model.graph.nodes[output - 1];
+        let (input, mut op) = (node.inputs[0], node.op.clone());
+        let tiles = Tiles::new(window(&op)?.0, [model.graph.shape(input), node.shape])?;
+        if let Op::Conv { window, .. } | Op::MaxPool { window, .. } | Op::SumPool { window, .. } = &mut op {
+            *window = tiles.window();
+        }
+        let (by_pixel, mut tile) =
+            (op.requantise().is_some_and(|it| it.by_pixel), Model::new(tiles.input, model.formats[input]));
+        tile.push("", &[0], tiles.output, op, model.formats[output]);
+        (!by_pixel).then(|| Self::Tiled(tiles, Box::new(tile)))
+    }
+
     /// `None` if the node's codes or sums are too wide for the kernels.
     fn new(node: &Node<Op>, inputs: &[Codes], output: Codes, level: Level) -> Option<Self> {
         let (input, pack) = (inputs[0], inputs[0].packing.pack);
@@ -97,6 +114,7 @@ impl Stage {
 /// A fixed-point model, ready to run.
 pub struct Fixed<'a> {
     model: &'a Model,
+    level: Level,
     codes: Vec<Codes>,
     stages: Vec<Stage>,
     idle: Idle,
@@ -110,20 +128,35 @@ impl<'a> Fixed<'a> {
     /// # Panics
     /// If the processor lacks the level.
     pub fn with_level(model: &'a Model, level: Level) -> Self {
+        Self::arranged(model, level, has_large_frames(&model.graph, |op| Some(window(op)?.0)))
+    }
+
+    /// With `large`, frames run one at a time, in tiles.
+    pub(super) fn arranged(model: &'a Model, level: Level, large: bool) -> Self {
         let graph = &model.graph;
         let bytes = graph.nodes.iter().flat_map(|node| node.op.weights()).all(|&weight| i8::try_from(weight).is_ok());
-        let stored = |(tensor, range)| Codes::new(range, Integers::new(level, bytes).packing(graph.shape(tensor)));
-        let codes: Vec<Codes> = ranges(model).into_iter().enumerate().map(stored).collect();
-        let stage = |(node, &output): (&Node<Op>, &Codes)| {
-            let inputs: Vec<Codes> = node.inputs.iter().map(|&tensor| codes[tensor]).collect();
-            Stage::new(node, &inputs, output, level).unwrap_or(Stage::Reference)
+        let stored = |(tensor, range)| {
+            let packing = Integers::new(level, bytes).packing(graph.shape(tensor));
+            Codes::new(range, if large { Packing { lanes: 1, ..packing } } else { packing })
         };
-        Self { model, stages: graph.nodes.iter().zip(&codes[1..]).map(stage).collect(), codes, idle: Idle::default() }
+        let codes: Vec<Codes> = ranges(model).into_iter().enumerate().map(stored).collect();
+        let stage = |(node, output): (&Node<Op>, Tensor)| {
+            let inputs: Vec<Codes> = node.inputs.iter().map(|&tensor| codes[tensor]).collect();
+            let stage =
+                if large { Stage::tiled(model, output) } else { Stage::new(node, &inputs, codes[output], level) };
+            stage.unwrap_or(Stage::Reference)
+        };
+        Self { model, level, stages: graph.nodes.iter().zip(1..).map(stage).collect(), codes, idle: Idle::default() }
     }
 
     /// The output codes of all frames, back to back.
     pub fn outputs(&self, data: &Dataset) -> Vec<i32> {
         self.on_data(data, 0..data.frames(), self.stages.len()).swap_remove(0)
+    }
+
+    /// The real values of [`Self::outputs`].
+    pub fn reals(&self, data: &Dataset) -> Vec<f32> {
+        self.model.output().reals(&self.outputs(data))
     }
 
     /// By tensor, the input first: its codes for `frames`, back to back.
@@ -133,9 +166,13 @@ impl<'a> Fixed<'a> {
 
     /// As [`Self::tensors`], for frames that are codes of the input's format already.
     pub fn trace(&self, inputs: &[i32]) -> Vec<Vec<i32>> {
+        self.on_codes(inputs, 0)
+    }
+
+    fn on_codes(&self, inputs: &[i32], first: Tensor) -> Vec<Vec<i32>> {
         let size = self.model.graph.input.elements();
         let fill = |index: usize, frame: &mut [i32]| frame.copy_from_slice(&inputs[index * size..][..size]);
-        self.collect(0..inputs.len() / size, 0..self.codes.len(), fill)
+        self.collect(0..inputs.len() / size, first..self.codes.len(), fill)
     }
 
     fn on_data(&self, data: &Dataset, frames: Range<usize>, first: Tensor) -> Vec<Vec<i32>> {
@@ -143,9 +180,10 @@ impl<'a> Fixed<'a> {
             let values = &values[index * frame.len()..];
             frame.iter_mut().zip(values).for_each(|(to, &value)| *to = code(value));
         }
-        let format = self.model.formats[0];
+        let (input, format) = (self.model.input(), self.model.formats[0]);
         let table: [i32; 384] = std::array::from_fn(|at| format.code(at as f32 - 128.0));
         self.collect(frames, first..self.codes.len(), |index, frame| match &data.values {
+            _ if !input.units.is_empty() => frame.copy_from_slice(&input.codes(&data.frame(index))),
             Values::Bytes(bytes) => convert(bytes, index, frame, |byte| table[usize::from(byte) + 128]),
             Values::SignedBytes(bytes) => convert(bytes, index, frame, |byte| table[(i32::from(byte) + 128) as usize]),
             Values::Reals(reals) => convert(reals, index, frame, |real| format.code(real)),
@@ -209,6 +247,11 @@ impl Runner for Fixed<'_> {
                     }
                 }
                 Stage::MaxPool(integers, links) => integers.max_pool(links, from.packing.pitch(), input, output),
+                Stage::Tiled(tiles, model) => self.run_plainly((&self.model.graph, index), tensors, frames, |inputs| {
+                    let run =
+                        |codes: Vec<i32>| Fixed::arranged(model, self.level, false).on_codes(&codes, 1).swap_remove(0);
+                    tiles.run(inputs[0], fill(&node.op).unwrap_or(model.formats[0].low), run)
+                }),
                 Stage::Reference => {
                     self.run_plainly((&self.model.graph, index), tensors, frames, |inputs| {
                         self.model.evaluate(node, inputs)

@@ -1,19 +1,35 @@
 //! Float models, in f32.
 
 use super::groups::{Idle, Runner};
-use crate::data::Dataset;
+use super::tiles::{Tiles, has_large_frames};
+use crate::data::{Dataset, Values};
 use crate::float::{Filters, Model, Op};
 use crate::graph::{Node, Shape, Tensor};
 use crate::kernels::{Buffer, Channels, Finish, Level, Line, Links, Mix, Packing, Pointwise, Product, Reals};
+use crate::window::Window;
 use std::ops::Range;
 
 enum Stage {
-    Product { product: Product, weights: Vec<f32>, bias: Vec<f32> },
+    Product {
+        product: Product,
+        weights: Vec<f32>,
+        bias: Vec<f32>,
+    },
     MaxPool(Links),
     Mix(Mix),
     Map(Pointwise),
     Combine(Vec<Line>),
+    /// A model for one tile of a large frame, and the value of the padding.
+    Tiled(Tiles, Model, f32),
     Reference,
+}
+
+fn window(op: &Op) -> Option<Window> {
+    match *op {
+        Op::Conv { window, .. } | Op::MaxPool { window } => Some(window),
+        Op::AveragePool(pool) => Some(pool.window),
+        _ => None,
+    }
 }
 
 impl Stage {
@@ -40,13 +56,28 @@ impl Stage {
             _ => Self::Reference,
         }
     }
+
+    /// `None` if the node cannot be cut into tiles.
+    fn tiled(node: &Node<Op>, input: Shape) -> Option<Self> {
+        let (tiles, mut op) = (Tiles::new(window(&node.op)?, [input, node.shape])?, node.op.clone());
+        let (fill, window) = match &mut op {
+            Op::Conv { window, .. } => (0.0, window),
+            Op::MaxPool { window } => (f32::MIN, window),
+            _ => return None,
+        };
+        *window = tiles.window();
+        let mut model = Model::new(tiles.input);
+        model.push("", &[0], tiles.output, op);
+        Some(Self::Tiled(tiles, model, fill))
+    }
 }
 
 /// A float model, ready to run.
 pub struct Float<'a> {
     model: &'a Model,
     reals: Reals,
-    packings: Vec<Packing>,
+    level: Level,
+    pub(super) packings: Vec<Packing>,
     stages: Vec<Stage>,
     idle: Idle,
 }
@@ -59,10 +90,19 @@ impl<'a> Float<'a> {
     /// # Panics
     /// If the processor lacks the level.
     pub fn with_level(model: &'a Model, level: Level) -> Self {
+        Self::arranged(model, level, has_large_frames(model, window))
+    }
+
+    /// With `large`, frames run one at a time, in tiles.
+    pub(super) fn arranged(model: &'a Model, level: Level, large: bool) -> Self {
         let reals = Reals::new(if level == Level::Avx512Bf16 { Level::Avx512 } else { level });
-        let packings = (0..=model.output()).map(|tensor| reals.packing(model.shape(tensor))).collect();
-        let stages = model.nodes.iter().map(|node| Stage::new(node, model.shape(node.inputs[0]))).collect();
-        Self { model, reals, packings, stages, idle: Idle::default() }
+        let packing = |shape| if large { Packing { shape, pack: 1, lanes: 1 } } else { reals.packing(shape) };
+        let packings = (0..=model.output()).map(|tensor| packing(model.shape(tensor))).collect();
+        let stage = |node: &Node<Op>| match large {
+            true => Stage::tiled(node, model.shape(node.inputs[0])).unwrap_or(Stage::Reference),
+            false => Stage::new(node, model.shape(node.inputs[0])),
+        };
+        Self { model, reals, level, packings, stages: model.nodes.iter().map(stage).collect(), idle: Idle::default() }
     }
 
     /// The outputs of all frames, back to back.
@@ -119,6 +159,13 @@ impl Runner for Float<'_> {
                 Stage::Mix(mix) => reals.mix(mix, input, Finish::default(), output),
                 Stage::Map(function) => reals.map(*function, input, output),
                 Stage::Combine(lines) => reals.combine(lines, [input, other], frames, false, output),
+                Stage::Tiled(tiles, model, fill) => self.run_plainly((self.model, index), buffers, frames, |inputs| {
+                    tiles.run(inputs[0], *fill, |values| {
+                        let (shape, values) = (tiles.input, Values::Reals(values));
+                        let data = Dataset { shape, values, labels: None, classes: Vec::new() };
+                        Float::arranged(model, self.level, false).outputs(&data)
+                    })
+                }),
                 Stage::Reference => {
                     self.run_plainly((self.model, index), buffers, frames, |inputs| self.model.evaluate(node, inputs));
                 }

@@ -38,11 +38,29 @@ pub trait Runner: Sync {
         for (tensor, values) in wanted.clone().zip(&mut tensors) {
             groups.iter_mut().zip(values.chunks_mut(lanes * sizes[tensor])).for_each(|(group, part)| group.push(part));
         }
-        let idle = self.idle();
-        groups.into_par_iter().enumerate().with_max_len(1).for_each(|(group, parts)| {
+        self.for_each_group(frames, groups, fill, |parts, _, buffers| {
+            for (tensor, part) in wanted.clone().zip(parts) {
+                for (lane, frame) in part.chunks_mut(sizes[tensor]).enumerate() {
+                    self.read(tensor, &buffers[tensor], lane, frame);
+                }
+            }
+        });
+        tensors
+    }
+
+    /// Runs each group of `frames`, and calls `visit` with that group's entry of `groups`, its frames and its tensors.
+    fn for_each_group<T: Send>(
+        &self,
+        frames: Range<usize>,
+        groups: Vec<T>,
+        fill: impl Fn(usize, &mut [Self::Element]) + Sync,
+        visit: impl Fn(T, Range<usize>, &[Buffer]) + Sync,
+    ) {
+        let (idle, lanes, size) = (self.idle(), self.lanes(), self.shapes()[0].elements());
+        let run = |(group, entry): (usize, T)| {
             let taken = idle.lock().expect("no task panicked").pop();
             let (mut buffers, mut frame) =
-                (taken.unwrap_or_else(|| self.buffers()), vec![Self::Element::default(); sizes[0]]);
+                (taken.unwrap_or_else(|| self.buffers()), vec![Self::Element::default(); size]);
             let first = frames.start + group * lanes;
             let count = lanes.min(frames.end - first);
             for lane in 0..count {
@@ -50,14 +68,14 @@ pub trait Runner: Sync {
                 self.write(0, &mut buffers[0], lane, &frame);
             }
             self.run(&mut buffers, count);
-            for (tensor, part) in wanted.clone().zip(parts) {
-                for (lane, frame) in part.chunks_mut(sizes[tensor]).enumerate() {
-                    self.read(tensor, &buffers[tensor], lane, frame);
-                }
-            }
+            visit(entry, first..first + count, &buffers);
             idle.lock().expect("no task panicked").push(buffers);
-        });
-        tensors
+        };
+        match lanes {
+            // The threads share the tiles of one large frame.
+            1 => groups.into_iter().enumerate().for_each(run),
+            _ => groups.into_par_iter().enumerate().with_max_len(1).for_each(run),
+        }
     }
 
     /// Computes one node a frame at a time.

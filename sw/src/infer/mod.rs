@@ -6,20 +6,24 @@ mod codes;
 mod fixed;
 mod float;
 mod groups;
+mod survey;
 #[cfg(test)]
 mod tests;
+mod tiles;
 
 pub use fixed::Fixed;
 pub use float::Float;
+pub use survey::{Extreme, Survey};
 
 /// The first of the highest scores.
 pub(crate) fn winner<T: PartialOrd>(scores: &[T]) -> usize {
     (1..scores.len()).fold(0, |best, class| if scores[class] > scores[best] { class } else { best })
 }
 
-/// The winning class of each frame.
-pub fn predictions<T: PartialOrd>(outputs: &[T], classes: usize) -> Vec<u32> {
-    outputs.chunks(classes).map(|scores| winner(scores) as u32).collect()
+/// The winning class of each frame, whose `outputs` are its scores. A single output is the probability of class 1.
+pub fn predictions<T: PartialOrd + Copy + Into<f64>>(values: &[T], outputs: usize) -> Vec<u32> {
+    let class = |scores: &[T]| if let [only] = *scores { (only.into() > 0.5).into() } else { winner(scores) as u32 };
+    values.chunks(outputs).map(class).collect()
 }
 
 /// The share of predictions that are right.

@@ -1,7 +1,7 @@
 use super::{Fixed, Float, accuracy, predictions};
-use crate::fixed::{Format, Model, Op, Requantise, Rescale};
+use crate::fixed::{Correction, Format, Model, Op, Requantise, Rescale, Rounding};
 use crate::float;
-use crate::graph::{Graph, Layout, Shape};
+use crate::graph::{Layout, Shape};
 use crate::kernels::Level;
 use crate::train::samples::{noise, random_groups, random_network, random_shape, random_window};
 use crate::train::untrained;
@@ -51,11 +51,14 @@ impl Builder {
             },
             offset: self.random.random_range(i64::from(output.low) << shift..=i64::from(output.high) << shift),
             shift,
+            edge: self.random.random_range(0..=1 << shift),
         };
         let rescales = (0..count).map(rescale).collect();
         let table =
             self.random.random_bool(0.1).then(|| (output.low..=output.high).map(|_| self.code(output)).collect());
-        Requantise { rescales, by_pixel, low: output.low, high: output.high, table }
+        let rounding = Rounding::ALL[self.random.random_range(0..Rounding::ALL.len())];
+        let correction = self.random.random_bool(0.2).then(|| Correction { rounding, zero_point: self.code(output) });
+        Requantise { rescales, by_pixel, correction, low: output.low, high: output.high, table }
     }
 
     fn layer(&mut self) {
@@ -106,7 +109,7 @@ proptest! {
     #[test]
     fn fixed_point_equals_the_reference(seed: u64, bits in prop::sample::select(vec![4, 8, 8, 8, 12, 16]), layers in 1..5) {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
-        let model = Model { graph: Graph::new(random_shape(&mut random)), formats: vec![], float_tensors: vec![None] };
+        let model = Model { formats: vec![], ..Model::new(random_shape(&mut random), Format::new(1, false, 1.0, 0)) };
         let mut builder = Builder { random, model, bits };
         let (format, size) = (builder.format(), builder.model.graph.input.elements());
         builder.model.formats.push(format);
@@ -141,7 +144,7 @@ proptest! {
 #[test]
 fn data_of_every_type_is_coded_in_the_input_format() {
     let formats = vec![Format::new(6, true, 3.0, -2)];
-    let model = Model { graph: Graph::new(Shape::flat(2)), formats, float_tensors: vec![None] };
+    let model = Model { formats, ..Model::new(Shape::flat(2), Format::new(1, false, 1.0, 0)) };
     let outputs = |values| Fixed::new(&model).outputs(&crate::data::Dataset { values, ..noise(Shape::flat(2), 1) });
     assert_eq!(outputs(vec![10_u8, 255].into()), [1, 31]);
     assert_eq!(outputs(vec![-10_i8, -128].into()), [-5, -32]);

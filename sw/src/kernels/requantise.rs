@@ -3,10 +3,10 @@
 use super::product::Sink;
 use super::unit::{Ints, Unit, Words};
 use super::{Integers, Packing, Product, QUAD};
-use crate::fixed::{Requantise, Rescale};
+use crate::fixed::Requantise;
 use fearless_simd::prelude::*;
 
-/// A [`Requantise`] without a table whose arithmetic fits 32 bits. Its lists go by stored channel.
+/// A [`Requantise`] without a table or a correction, whose arithmetic fits 32 bits. Its lists go by stored channel.
 pub struct NarrowRescale {
     /// `None` if all are 1.
     pub multipliers: Option<Vec<i32>>,
@@ -68,17 +68,17 @@ fn requantise<U: Unit>(
     to: (Packing, i32),
     output: &mut [u32],
 ) {
-    let ((packing, base), (low, high)) = (to, (i64::from(how.low), i64::from(how.high)));
+    let (packing, base) = to;
     let (bits, stored) = (32 / packing.pack, packing.stored_channels());
     output[..packing.words()].fill(0);
     for pixel in 0..packing.shape.pixels() {
         for (channel, correction) in corrections.iter().enumerate() {
-            let Rescale { multiplier, offset, shift } =
-                how.rescales[if how.by_pixel { pixel } else { channel } % how.rescales.len()];
-            let (at, offset) = (pixel * stored + channel, offset + correction * i64::from(multiplier));
+            let rescale = how.rescales[if how.by_pixel { pixel } else { channel } % how.rescales.len()];
+            let multiplier = i64::from(rescale.multiplier);
+            let (at, offset) = (pixel * stored + channel, rescale.offset + correction * multiplier);
             let mut codes = [0; 16];
             for (code, &sum) in codes.iter_mut().zip(&sums[at * U::LANES..][..U::LANES]) {
-                *code = ((i64::from(sum as i32) * i64::from(multiplier) + offset) >> shift).max(low).min(high) as i32;
+                *code = how.code(i64::from(sum as i32) * multiplier + offset, rescale);
             }
             if let Some(table) = &how.table {
                 codes[..U::LANES].iter_mut().for_each(|code| *code = table[(*code - how.low) as usize]);

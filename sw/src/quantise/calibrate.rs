@@ -1,22 +1,33 @@
-//! The float model's stages, and the values that they take on a sample of frames.
+//! The values that a float model takes on its calibration frames: their ranges on all, and a sample of the values.
 
-use super::fuse::{Head, Stage, Step, fuse};
-use super::lower::Lowering;
+use super::lower::{Lowered, Lowering};
+use super::output::Meaning;
+use super::precision::{Change, Widths};
+use super::stages::Stages;
 use super::{Error, Precision};
 use crate::data::Dataset;
-use crate::graph::{Graph, Node, Tensor};
-use crate::{fixed, float, infer};
+use crate::float::{self, Op};
+use crate::graph::Tensor;
+use crate::infer;
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
-use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use std::fmt;
 
-pub const MAX_FRAMES: usize = 1024;
-const MIN_FRAMES: usize = 32;
+const MAX_FRAMES: usize = 1024;
 /// Large networks get fewer frames, so that about this many values are kept.
 const KEPT_VALUES: usize = 1 << 25;
+/// They get this many frames even so, unless that keeps over [`MOST_KEPT_VALUES`].
+const MIN_FRAMES: usize = 32;
+const MOST_KEPT_VALUES: usize = 1 << 26;
 /// Frames are run in batches of about this many values.
 const BATCH_VALUES: usize = 1 << 24;
 const MAX_BATCH_FRAMES: usize = 64;
+/// The most window positions that the rounding of a layer's weights looks at.
+const PATCHES: usize = 2048;
+/// A frame is far out if it drives the first layer this many times as hard as three quarters of the frames do.
+const FAR: f32 = 16.0;
+const LARGEST_VALUE: f32 = 1e30;
 
 /// The smallest and the largest value.
 pub type Range = [f32; 2];
@@ -27,8 +38,28 @@ pub fn union([low, high]: Range, other: Range) -> Range {
     [low.min(other[0]), high.max(other[1])]
 }
 
+/// The range that holds all of `ranges`.
+pub fn overall(ranges: &[Range]) -> Range {
+    ranges.iter().copied().fold(EMPTY, union)
+}
+
 pub fn magnitude([low, high]: Range) -> f32 {
     high.max(-low)
+}
+
+/// The mean and the deviation of each channel of `values`.
+pub fn moments(values: &[f32], channels: usize) -> Vec<(f64, f64)> {
+    let count = (values.len() / channels).max(1) as f64;
+    let average = |term: &dyn Fn(usize, f64) -> f64| {
+        let mut sums = vec![0.0; channels];
+        for pixel in values.chunks(channels) {
+            sums.iter_mut().zip(pixel).enumerate().for_each(|(at, (sum, &x))| *sum += term(at, x.into()));
+        }
+        sums.into_iter().map(|sum| sum / count).collect::<Vec<f64>>()
+    };
+    let means = average(&|_, x| x);
+    let variances = average(&|at, x| (x - means[at]).powi(2));
+    means.into_iter().zip(variances).map(|(mean, variance)| (mean, variance.sqrt())).collect()
 }
 
 /// How many frames to keep every tensor of at once.
@@ -37,111 +68,144 @@ pub fn batch_frames(model: &float::Model) -> usize {
     (BATCH_VALUES / elements).clamp(2, MAX_BATCH_FRAMES)
 }
 
-/// Up to `most` of the frames, in a random order with a fixed seed.
+/// Up to `most` different numbers below `count`, in a random order with a fixed seed.
+pub fn picks(count: usize, most: usize) -> Vec<usize> {
+    rand::seq::index::sample(&mut ChaCha8Rng::seed_from_u64(0), count, most.min(count)).into_vec()
+}
+
 pub fn sample(data: &Dataset, most: usize) -> Dataset {
-    let picks = rand::seq::index::sample(&mut ChaCha8Rng::seed_from_u64(0), data.frames(), most.min(data.frames()));
-    data.select(&picks.into_vec())
+    data.select(&picks(data.frames(), most))
 }
 
-/// The stages, with the ways from each tensor to its readers.
-pub struct Stages<'a> {
-    pub graph: Graph<Stage<'a>>,
-    /// By tensor: the outputs of the stages that read it.
-    pub readers: Vec<Vec<Tensor>>,
-    /// Whether the model quantises any activation itself.
-    pub quantised: bool,
+/// The output of the first layer with weights, where features in any units count by their effect.
+pub fn first_sums(model: &float::Model) -> Tensor {
+    model.nodes.iter().position(|node| matches!(node.op, Op::Conv { .. } | Op::Dense { .. })).map_or(0, |at| at + 1)
 }
 
-impl<'a> Stages<'a> {
-    pub fn new(model: &'a float::Model) -> Self {
-        let graph = fuse(model);
-        let mut readers = vec![Vec::new(); graph.output() + 1];
-        for (node, output) in graph.nodes.iter().zip(1..) {
-            node.inputs.iter().for_each(|&input| readers[input].push(output));
-        }
-        let quantised = graph.nodes.iter().any(|node| node.op.own_format().is_some());
-        Self { graph, readers, quantised }
-    }
+/// The value that stands out most in the frame that lies farthest from the others.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FarValue {
+    pub value: f32,
+    pub channel: usize,
+    /// The mean and the deviation of that channel in the usual frames.
+    pub usual: (f64, f64),
+    /// How many frames are far out.
+    pub frames: usize,
+}
 
-    /// The stage whose output is `tensor`.
-    pub fn node(&self, tensor: Tensor) -> &Node<Stage<'a>> {
-        &self.graph.nodes[tensor - 1]
+impl fmt::Display for FarValue {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { value, channel, usual: (mean, deviation), frames } = self;
+        write!(
+            f,
+            "the calibration data has the value {value} in input channel {channel}, whose usual values are \
+             {mean:.3} with a deviation of {deviation:.3} (frames so far out: {frames})"
+        )
     }
+}
 
-    pub fn names(&self, tensor: Tensor) -> &[&'a str] {
-        if tensor == 0 { &[] } else { &self.node(tensor).op.names }
-    }
-
-    pub fn counterpart(&self, tensor: Tensor) -> Option<Tensor> {
-        if tensor == 0 { Some(0) } else { self.node(tensor).op.counterpart }
-    }
-
-    pub fn only_reader(&self, tensor: Tensor) -> Option<Tensor> {
-        Some(&self.readers[tensor]).filter(|readers| readers.len() == 1).map(|readers| readers[0])
-    }
-
-    /// The last tensor that the codes of `tensor` reach unchanged, with no fork on the way. A format is chosen for
-    /// the values that arrive there. It always has a counterpart.
-    pub fn destination(&self, tensor: Tensor) -> Tensor {
-        let onward = |&at: &Tensor| self.only_reader(at).filter(|&reader| self.node(reader).op.head.keeps_format());
-        std::iter::successors(Some(tensor), onward).last().unwrap_or(tensor)
-    }
-
-    /// The format that the model rounds `tensor` to next, with nothing in between.
-    pub fn next_format(&self, tensor: Tensor) -> Option<fixed::Format> {
-        let stage = &self.node(self.only_reader(tensor)?).op;
-        let unscaled = stage.scale.iter().all(|&scale| scale == 1.0) && stage.offset.iter().all(|&at| at == 0.0);
-        match (stage.head, stage.tail.first()) {
-            (Head::Copy, Some(Step::Quantise(format))) if unscaled => Some(*format),
-            _ => None,
-        }
-    }
+/// Which of the calibration frames are what.
+#[derive(Clone, Default)]
+pub struct Frames {
+    /// Those whose values are kept. None is far out.
+    pub sample: Vec<usize>,
+    /// Those that are far out, the farthest first.
+    pub far: Vec<usize>,
+    /// Those in which the output, or any whole tensor, reaches an end of its range.
+    pub extreme: Vec<usize>,
+    /// A frame is far out if [`first_sums`] passes this.
+    pub far_peak: f32,
 }
 
 pub struct Calibration<'a> {
     pub model: &'a float::Model,
     pub stages: Stages<'a>,
-    pub data: &'a Dataset,
-    /// How many of its frames were run.
-    pub frames: usize,
-    /// By float tensor and channel.
+    pub meaning: Meaning,
+    /// `None` if the values are made up, and are pixels of no frame.
+    pub frames: Option<Frames>,
+    pub patches: usize,
+    /// Whether every input is a whole number.
+    pub whole: bool,
+    /// By float tensor and channel, over all frames.
     pub ranges: Vec<Vec<Range>>,
-    /// By float tensor: the frames back to back, if a stage equals it.
-    values: Vec<Vec<f32>>,
+    /// By float tensor: the sampled frames back to back, if a stage equals it.
+    pub(super) values: Vec<Vec<f32>>,
+}
+
+pub fn is_whole(data: &Dataset) -> bool {
+    data.values.is_bytes() || (0..data.frames()).all(|index| data.frame(index).iter().all(|&x| x as i32 as f32 == x))
+}
+
+/// Fails unless `data` holds frames for `model`.
+pub fn check_frames(model: &float::Model, data: &Dataset) -> Result<(), Error> {
+    model.validate()?;
+    if data.shape != model.input {
+        return Err(Error::Shape { data: data.shape, model: model.input });
+    }
+    if data.frames() == 0 { Err(Error::NoFrames) } else { Ok(()) }
 }
 
 impl<'a> Calibration<'a> {
-    pub fn new(model: &'a float::Model, data: &'a Dataset, most_frames: usize) -> Result<Self, Error> {
-        model.validate()?;
-        if data.shape != model.input {
-            return Err(Error::Shape { data: data.shape, model: model.input });
-        }
-        if data.frames() == 0 {
-            return Err(Error::NoFrames);
-        }
-        let stages = Stages::new(model);
+    pub fn new(model: &'a float::Model, data: &Dataset, meaning: Meaning) -> Result<Self, Error> {
+        check_frames(model, data)?;
+        let (stages, network) = (Stages::new(model), infer::Float::new(model));
         let mut kept = vec![false; model.output() + 1];
         (0..=stages.graph.output()).filter_map(|at| stages.counterpart(at)).for_each(|at| kept[at] = true);
         let elements: usize = (0..kept.len()).filter(|&at| kept[at]).map(|at| model.shape(at).elements()).sum();
-        let frames = sample(data, (KEPT_VALUES / elements).max(MIN_FRAMES).min(most_frames));
+        let most = (KEPT_VALUES / elements).max(MIN_FRAMES.min(MOST_KEPT_VALUES / elements)).clamp(2, MAX_FRAMES);
 
-        let mut ranges: Vec<_> = (0..kept.len()).map(|at| vec![EMPTY; model.shape(at).channels]).collect();
+        let survey = network.survey(data, first_sums(model));
+        let frames = Frames::new(&survey, most);
+        let (sample, batch) = (data.select(&frames.sample), batch_frames(model));
         let mut values = vec![Vec::new(); kept.len()];
-        let (network, batch) = (infer::Float::new(model), batch_frames(model));
-        for first in (0..frames.frames()).step_by(batch) {
-            let tensors = network.tensors(&frames, first..(first + batch).min(frames.frames()));
-            ranges.par_iter_mut().zip(&mut values).enumerate().for_each(|(at, (ranges, values))| {
-                for pixel in tensors[at].chunks(ranges.len()) {
-                    ranges.iter_mut().zip(pixel).for_each(|(range, &x)| *range = union(*range, [x, x]));
-                }
-                values.extend_from_slice(if kept[at] { &tensors[at] } else { &[] });
-            });
+        for first in (0..sample.frames()).step_by(batch) {
+            let tensors = network.tensors(&sample, first..(first + batch).min(sample.frames()));
+            (0..kept.len()).filter(|&at| kept[at]).for_each(|at| values[at].extend_from_slice(&tensors[at]));
         }
-        match values.iter().position(|values| !values.iter().fold(true, |finite, x| finite & (x.abs() < 1e30))) {
-            Some(0) => Err(Error::NotFinite("the input".into())),
-            Some(tensor) => Err(Error::NotFinite(model.nodes[tensor - 1].name.clone())),
-            None => Ok(Self { model, stages, data, frames: frames.frames(), ranges, values }),
+        let range = |ends: &[infer::Extreme; 2]| ends.map(|end| end.value);
+        let ranges = survey.extremes.iter().map(|channels| channels.iter().map(range).collect()).collect();
+        Self { model, stages, meaning, frames: Some(frames), patches: PATCHES, whole: is_whole(data), ranges, values }
+            .finite()
+    }
+
+    pub(super) fn finite(self) -> Result<Self, Error> {
+        for (tensor, (ranges, values)) in self.ranges.iter().zip(&self.values).enumerate() {
+            let mut values = ranges.as_flattened().iter().chain(values);
+            if let Some(&value) = values.find(|value| value.is_nan() || value.abs() >= LARGEST_VALUE) {
+                let layer = tensor.checked_sub(1).map_or("the input", |node| &self.model.nodes[node].name).into();
+                return Err(Error::NotFinite { layer, value });
+            }
         }
+        Ok(self)
+    }
+
+    /// The same ranges with the values of fewer frames, which is quicker to lower.
+    pub fn brief(&self, most: usize) -> Self {
+        let mut frames = self.frames.clone().unwrap_or_default();
+        frames.sample.truncate(most);
+        let first = |(tensor, values): (Tensor, &Vec<f32>)| {
+            values[..values.len().min(most * self.model.shape(tensor).elements())].to_vec()
+        };
+        let values = self.values.iter().enumerate().map(first).collect();
+        let (stages, ranges) = (Stages::new(self.model), self.ranges.clone());
+        Self { stages, frames: Some(frames), patches: PATCHES / 8, ranges, values, ..*self }
+    }
+
+    /// What makes the farthest of the frames in `data` far out, if any is.
+    pub fn far_value(&self, data: &Dataset) -> Option<FarValue> {
+        let far = &self.frames.as_ref()?.far;
+        let (frame, usual) = (data.frame(*far.first()?), moments(self.values(0), data.shape.channels));
+        let distance = |at: usize| {
+            let (mean, deviation) = usual[at % usual.len()];
+            (f64::from(frame[at]) - mean).abs() / (deviation + 1e-30)
+        };
+        let at = (0..frame.len()).max_by(|&a, &b| distance(a).total_cmp(&distance(b)))?;
+        Some(FarValue {
+            value: frame[at],
+            channel: at % usual.len(),
+            usual: usual[at % usual.len()],
+            frames: far.len(),
+        })
     }
 
     /// The values of a stage's tensor, which must have a counterpart.
@@ -158,10 +222,30 @@ impl<'a> Calibration<'a> {
         self.stages.counterpart(tensor).expect("only tensors on the way to a destination lose their counterpart")
     }
 
-    pub fn lower(&self, precision: &Precision) -> Result<fixed::Model, Error> {
+    pub fn lower(&self, precision: &Precision, changes: &[Change]) -> Result<Lowered, Error> {
         precision.check(self.model)?;
-        let model = Lowering::run(self, precision);
-        model.validate()?;
-        Ok(model)
+        let lowered = Lowering::run(self, Widths { stages: &self.stages, precision, changes });
+        lowered.model.validate()?;
+        Ok(lowered)
+    }
+}
+
+impl Frames {
+    fn new(infer::Survey { extremes, peaks }: &infer::Survey, most: usize) -> Self {
+        let mut far: Vec<usize> = (0..peaks.len()).collect();
+        far.sort_by(|&a, &b| peaks[b].total_cmp(&peaks[a]));
+        let far_peak = Some(FAR * peaks[far[peaks.len() / 4]]).filter(|&peak| peak > 0.0).unwrap_or(f32::INFINITY);
+        far.retain(|&frame| peaks[frame] > far_peak);
+        let usual: Vec<usize> = (0..peaks.len()).filter(|&frame| peaks[frame] <= far_peak).collect();
+        let sample = picks(usual.len(), most).into_iter().map(|at| usual[at]).collect();
+
+        let (output, hidden) = extremes.split_last().expect("a model has an input");
+        let ends = |channels: &Vec<[infer::Extreme; 2]>| {
+            let by_value = |a: &&infer::Extreme, b: &&infer::Extreme| a.value.total_cmp(&b.value);
+            let all = channels.as_flattened().iter();
+            [all.clone().min_by(by_value), all.max_by(by_value)].map(|end| end.map(|end| end.frame))
+        };
+        let of_output = output.as_flattened().iter().map(|end| end.frame);
+        Self { sample, far, extreme: hidden.iter().flat_map(ends).flatten().chain(of_output).collect(), far_peak }
     }
 }

@@ -4,7 +4,7 @@
 use super::calibrate::Calibration;
 use super::lower::View;
 use crate::fixed::Model;
-use crate::graph::{Graph, Tensor};
+use crate::graph::Tensor;
 use crate::infer;
 
 const MOST_FRAMES: usize = 128;
@@ -19,21 +19,18 @@ impl Drift {
     /// A model that rounds its own activations is followed as it is, on no frames.
     pub fn new(calibration: &Calibration, model: &Model) -> Self {
         let (inputs, elements) = (calibration.values(0), model.graph.input.elements());
-        let frames = if calibration.stages.quantised { 0 } else { calibration.frames.min(MOST_FRAMES) };
-        Self { frames, codes: vec![inputs[..frames * elements].iter().map(|&x| model.formats[0].code(x)).collect()] }
+        let sample = calibration.frames.as_ref().filter(|_| !calibration.stages.quantised);
+        let frames = sample.map_or(0, |frames| frames.sample.len().min(MOST_FRAMES));
+        Self { frames, codes: vec![model.input().codes(&inputs[..frames * elements])] }
     }
 
     /// Runs the node that gives `output`, which nothing reads yet.
     pub fn run(&mut self, model: &Model, output: Tensor) {
         let node = &model.graph.nodes[output - 1];
         let input = node.inputs[0];
-        let mut alone = Model {
-            graph: Graph::new(model.graph.shape(input)),
-            formats: vec![model.formats[input], model.formats[output]],
-            float_tensors: vec![None; 2],
-        };
         let codes = if node.inputs.len() == 1 && self.frames > 0 {
-            alone.graph.push("", &[0], node.shape, node.op.clone());
+            let mut alone = Model::new(model.graph.shape(input), model.formats[input]);
+            alone.push("", &[0], node.shape, node.op.clone(), model.formats[output]);
             infer::Fixed::new(&alone).trace(&self.codes[input]).swap_remove(1)
         } else {
             let frame = |tensor: usize, at: usize| {

@@ -68,9 +68,9 @@ pub fn gains(lowering: &Lowering, tensor: Tensor) -> Option<Vec<f32>> {
     let (stages, calibration) = (lowering.stages(), lowering.calibration);
     let node = stages.node(tensor);
     let linear = &calibration.ranges[node.op.linear];
-    let by_pixel = matches!(node.op.head, Head::Average(pool) if is_padded(pool.window));
-    let scarce = calibration.frames * node.shape.pixels().min(VALUES_PER_FRAME) < ENOUGH_VALUES;
-    if by_pixel || scarce || node.shape.channels == 1 || linear.len() != node.shape.channels {
+    let frames = calibration.frames.as_ref().map_or(ENOUGH_VALUES, |frames| frames.sample.len());
+    let scarce = frames * node.shape.pixels().min(VALUES_PER_FRAME) < ENOUGH_VALUES;
+    if node.op.head.rescales_by_pixel() || scarce || node.shape.channels == 1 || linear.len() != node.shape.channels {
         return None;
     }
     let reader = reader(lowering, tensor)?;

@@ -1,20 +1,19 @@
 //! Lowers convolutions and dense layers.
 
+use super::calibrate::moments;
 use super::format::multiplier_bits;
 use super::fuse::{Head, is_padded, uniform};
 use super::lower::{Lowering, View};
 use super::rescale::Line;
 use super::rounding::{Inputs, limit, nearest};
 use super::target::Target;
-use crate::fixed::{Op, Rescale};
+use crate::fixed::{Format, Op, Rescale};
 use crate::graph::Tensor;
 use crate::window::Window;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
-/// The most window positions that rounding looks at.
-const PATCHES: usize = 2048;
 /// Weights need not be finer than makes their rounding noise this share of the output's.
 const QUIET: f64 = 0.25;
 
@@ -81,7 +80,7 @@ impl<'a> Lowering<'a> {
     pub fn kept_steps(&self, tensor: Tensor) -> Option<&'a [f32]> {
         let Head::Filters { filters, .. } = self.stages().node(tensor).op.head else { return None };
         let steps = filters.steps.as_deref()?;
-        let reach = limit(self.precision.weight_bits(self.stages().names(tensor))) as f32 + 1.5;
+        let reach = limit(self.widths.weights(tensor).bits) as f32 + 1.5;
         let mut rows = filters.weights.chunks(filters.weights.len() / steps.len()).zip(steps);
         (self.stages().quantised || rows.all(|(row, step)| row.iter().all(|weight| (weight / step).abs() < reach)))
             .then_some(steps)
@@ -91,6 +90,9 @@ impl<'a> Lowering<'a> {
         let node = self.stages().node(tensor);
         let Head::Filters { window, groups, filters, dense } = node.op.head else { unreachable!("it has filters") };
         let (input, steps) = (node.inputs[0], self.kept_steps(tensor));
+        if steps.is_none() || !self.stages().quantised {
+            self.take(self.widths.weights(tensor));
+        }
         if steps.is_some() && !uniform(&self.views[input].scale) {
             self.make_plain(input);
         }
@@ -106,6 +108,7 @@ impl<'a> Lowering<'a> {
             let bias = f64::from(filters.bias[at]) * node.op.scale[at] + node.op.offset[at];
             Filter { weights: weighted(&view.scale), constant: bias + weighted(&view.offset).iter().sum::<f64>() }
         });
+        let codes = self.model.formats[view.tensor];
         let (target, rounded) = if let Some(steps) = steps {
             let keep = |(at, filter): (usize, Filter)| Rounded {
                 codes: filters.weights[at * length..][..length]
@@ -116,15 +119,16 @@ impl<'a> Lowering<'a> {
                 constant: filter.constant,
             };
             let rounded: Vec<_> = real.enumerate().map(keep).collect();
-            (self.target(tensor, &rounded.iter().map(|filter| filter.unit).collect::<Vec<_>>()), rounded)
+            (self.target(tensor, &lines(&rounded, codes), view.exact), rounded)
         } else {
-            let target = self.target(tensor, &[]);
-            let bits = self.precision.weight_bits(&node.op.names);
+            let target = self.target(tensor, &[], false);
+            let bits = self.widths.weights(tensor).bits;
             let rounded = round(&real.collect::<Vec<_>>(), &self.inputs(tensor, window, groups, fill), &target, bits);
             (target, rounded)
         };
-        let (weights, rescales) = assemble(rounded, &target, self.model.formats[view.tensor].reach() as f64);
-        let requantise = target.requantise(rescales, false);
+        let rescales = self.rescales(&target, &lines(&rounded, codes));
+        let (weights, rescales) = assemble(rounded, rescales);
+        let requantise = self.requantise(&target, rescales, false);
         let op = if dense {
             Op::Dense { weights, requantise }
         } else {
@@ -138,9 +142,17 @@ impl<'a> Lowering<'a> {
         let node = self.stages().node(tensor);
         let (input, output) = (self.stages().graph.shape(node.inputs[0]), node.shape);
         let (view, values) = (&self.views[node.inputs[0]], self.calibration.values(node.inputs[0]));
-        let format = self.model.formats[view.tensor];
+        let (format, depth) = (self.model.formats[view.tensor], input.channels / groups);
+        if self.calibration.frames.is_none() {
+            let in_codes = |(at, (mean, deviation)): (usize, (f64, f64))| {
+                let mean = view.code(at, mean as f32).clamp(format.low.into(), format.high.into());
+                (mean, (view.code(at, deviation as f32) - view.code(at, 0.0)).powi(2))
+            };
+            let channels: Vec<_> = moments(values, input.channels).into_iter().enumerate().map(in_codes).collect();
+            return channels.chunks(depth).map(|group| Inputs::independent(&group.repeat(window.taps()))).collect();
+        }
         let positions = values.len() / input.elements() * output.pixels();
-        let (patches, mut random) = (positions.min(PATCHES), ChaCha8Rng::seed_from_u64(0));
+        let (patches, mut random) = (positions.min(self.calibration.patches), ChaCha8Rng::seed_from_u64(0));
         let mut pixels = vec![Vec::with_capacity(patches); window.taps()];
         for patch in 0..patches {
             let position = random.random_range(patch * positions / patches..(patch + 1) * positions / patches);
@@ -154,7 +166,6 @@ impl<'a> Lowering<'a> {
             let code = view.code(channel, values[pixel * input.channels + channel]);
             code.clamp(format.low.into(), format.high.into()) as f32
         };
-        let depth = input.channels / groups;
         let samples = |group: usize, weight: usize| {
             let channel = group * depth + weight % depth;
             pixels[weight / depth].iter().map(|at| at.map_or(fill as f32, |pixel| code(pixel, channel))).collect()
@@ -164,19 +175,24 @@ impl<'a> Lowering<'a> {
     }
 }
 
+/// The real value of each filter's sum, over inputs that are `codes`.
+fn lines(filters: &[Rounded], codes: Format) -> Vec<Line> {
+    let line = |filter: &Rounded| {
+        let sum = |sign: i16| filter.codes.iter().filter(|code| code.signum() == sign).map(|&it| f64::from(it)).sum();
+        let ([up, down], [low, high]): ([f64; 2], _) = ([1, -1].map(sum), [codes.low, codes.high].map(f64::from));
+        Line { gain: filter.unit, offset: filter.constant, sums: [up * low + down * high, up * high + down * low] }
+    };
+    filters.iter().map(line).collect()
+}
+
 /// The layer's weights and rescales. A filter whose output is constant gets zero weights and a live filter's
 /// multiplier and shift, so that it widens nothing.
-fn assemble(mut filters: Vec<Rounded>, target: &Target, input_reach: f64) -> (Vec<i16>, Vec<Rescale>) {
-    let rescale = |(at, filter): (usize, &Rounded)| {
-        let reach = input_reach * filter.codes.iter().map(|&code| f64::from(code).abs()).sum::<f64>();
-        target.rescale(at, Line { gain: filter.unit, offset: filter.constant, reach })
-    };
-    let mut rescales: Vec<Rescale> = filters.iter().enumerate().map(rescale).collect();
+fn assemble(mut filters: Vec<Rounded>, mut rescales: Vec<Rescale>) -> (Vec<i16>, Vec<Rescale>) {
     let live = rescales.iter().copied().filter(|rescale| rescale.multiplier != 0).min_by_key(|rescale| rescale.shift);
-    let live = live.unwrap_or(Rescale { multiplier: 1, offset: 0, shift: 0 });
+    let live = live.unwrap_or(Rescale::new(1, 0, 0));
     for (filter, rescale) in filters.iter_mut().zip(&mut rescales).filter(|(_, rescale)| rescale.multiplier == 0) {
         filter.codes.fill(0);
-        *rescale = Rescale { offset: rescale.offset << live.shift, ..live };
+        *rescale = Rescale { offset: rescale.offset << live.shift, edge: rescale.edge, ..live };
     }
     (filters.into_iter().flat_map(|filter| filter.codes).collect(), rescales)
 }

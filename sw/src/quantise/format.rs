@@ -23,6 +23,14 @@ pub fn multiplier_bits(bits: u32) -> u32 {
     }
 }
 
+/// The grid on which sums in steps of each of `units` need no multiplier, if there is one.
+pub fn common_grid(units: &[f64], bits: u32) -> Option<Grid> {
+    let mut units = units.iter().map(|unit| unit.abs()).filter(|unit| unit.is_normal());
+    let unit = units.next()?;
+    let in_step = |other: f64| ((other / unit).log2() - (other / unit).log2().round()).abs() < 1e-5;
+    units.all(in_step).then_some(Grid { unit, multiplier_bits: multiplier_bits(bits) })
+}
+
 impl Grid {
     /// The least scale on the grid that is no less than `scale`.
     pub fn above(self, scale: f64) -> f64 {

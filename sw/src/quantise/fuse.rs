@@ -1,6 +1,7 @@
 //! Groups float nodes into stages, each of which one fixed-point node can compute.
 
-use crate::fixed::Format;
+use super::calibrate::{EMPTY, Range, union};
+use crate::fixed::{Format, Quantiser};
 use crate::float::{self, Activation, AveragePool, Filters, Op};
 use crate::graph::{Graph, Layout, Node, Shape, Tensor};
 use crate::window::{Axis, Window};
@@ -51,7 +52,7 @@ pub enum Head<'a> {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Step {
     Activation(Activation),
-    Quantise(Format),
+    Quantise(Quantiser),
     Bipolar(f32),
 }
 
@@ -59,7 +60,7 @@ impl Step {
     pub fn apply(self, x: f32) -> f32 {
         match self {
             Self::Activation(activation) => activation.apply(x),
-            Self::Quantise(format) => format.real(format.code(x)),
+            Self::Quantise(quantiser) => quantiser.apply(x),
             Self::Bipolar(scale) => {
                 if x < 0.0 {
                     -scale
@@ -74,7 +75,7 @@ impl Step {
     pub fn format(self) -> Option<Format> {
         match self {
             Self::Activation(_) => None,
-            Self::Quantise(format) => Some(format),
+            Self::Quantise(quantiser) => Some(quantiser.format),
             Self::Bipolar(scale) => Some(Format { low: -1, high: 1, scale, zero_point: 0 }),
         }
     }
@@ -94,6 +95,20 @@ impl Step {
     }
 }
 
+pub fn apply(tail: &[Step], x: f32) -> f32 {
+    tail.iter().fold(x, |x, step| step.apply(x))
+}
+
+/// The values that `tail` can give.
+pub fn image(tail: &[Step]) -> Range {
+    [f32::MIN, 0.0, f32::MAX].map(|x| [apply(tail, x); 2]).into_iter().fold(EMPTY, union)
+}
+
+/// The format that the model itself gives the output of `tail`.
+pub fn own_format(tail: &[Step]) -> Option<Format> {
+    tail.iter().rfind(|&&step| step != Step::Activation(Activation::Relu))?.format()
+}
+
 pub fn uniform<T: PartialEq>(values: &[T]) -> bool {
     values.iter().all(|value| *value == values[0])
 }
@@ -102,6 +117,11 @@ impl Head<'_> {
     /// Whether its output's codes are its inputs' codes.
     pub fn keeps_format(self) -> bool {
         matches!(self, Self::Max { .. } | Self::Layout(_))
+    }
+
+    /// Whether its rescales may go by pixel, and so cannot go by channel.
+    pub fn rescales_by_pixel(self) -> bool {
+        matches!(self, Self::Average(pool) if is_padded(pool.window))
     }
 }
 
@@ -113,15 +133,19 @@ impl Stage<'_> {
 
     /// The format that the model itself gives its output.
     pub fn own_format(&self) -> Option<Format> {
-        self.tail.iter().rfind(|&&step| step != Step::Activation(Activation::Relu))?.format()
+        own_format(&self.tail)
+    }
+
+    /// Whether its affine map changes nothing.
+    pub fn is_unscaled(&self) -> bool {
+        self.scale.iter().all(|&scale| scale == 1.0) && self.offset.iter().all(|&offset| offset == 0.0)
     }
 
     fn takes(&self, op: &Op) -> bool {
         match op {
             _ if self.head.keeps_format() => false,
             Op::Affine { scale, offset } => {
-                let by_pixel = matches!(self.head, Head::Average(pool) if is_padded(pool.window));
-                self.tail.is_empty() && (!by_pixel || uniform(scale) && uniform(offset))
+                self.tail.is_empty() && (!self.head.rescales_by_pixel() || uniform(scale) && uniform(offset))
             }
             _ => self.tail.iter().filter_map(|step| step.format()).all(|format| format.bits() <= MAX_TABLE_BITS),
         }
@@ -150,7 +174,8 @@ pub fn is_padded(window: Window) -> bool {
 fn step(op: &Op) -> Option<Step> {
     match *op {
         Op::Activation(activation) => Some(Step::Activation(activation)),
-        Op::Quantise(format) => Some(Step::Quantise(format)),
+        Op::Quantise(format) => Some(Step::Quantise(format.into())),
+        Op::Round(quantiser) => Some(Step::Quantise(quantiser)),
         Op::Bipolar { scale } => Some(Step::Bipolar(scale)),
         _ => None,
     }
@@ -170,7 +195,7 @@ fn head(op: &Op, input: Shape) -> Head<'_> {
         Op::AveragePool(pool) => Head::Average(*pool),
         Op::Add => Head::Add,
         Op::Layout(layout) => Head::Layout(layout),
-        Op::Affine { .. } | Op::Activation(_) | Op::Quantise(_) | Op::Bipolar { .. } => Head::Copy,
+        Op::Affine { .. } | Op::Activation(_) | Op::Quantise(_) | Op::Round(_) | Op::Bipolar { .. } => Head::Copy,
     }
 }
 
@@ -198,6 +223,7 @@ fn absorb<'a>(stages: &mut Graph<Stage<'a>>, node: &'a Node<Op>, output: Tensor,
         path.push(stage.inputs[0].checked_sub(1)?);
     };
     if matches!(node.op, Op::Quantise(format) if host.own_format() == Some(format)) {
+        host.names.push(&node.name);
         return Some(());
     }
     host.takes(&node.op).then(|| host.append(&node.op, output))?;

@@ -1,12 +1,15 @@
-//! The input's format, and stand-ins for data.
+//! The input port's codes, and stand-ins for data.
 
-use super::calibrate::{Calibration, EMPTY, Range, Stages, sample, union};
-use super::format::Histogram;
-use super::fuse::{Head, Step};
+use super::calibrate::{Calibration, EMPTY, Range, is_whole, magnitude, moments, overall, sample, union};
+use super::exact::Multiples;
+use super::format::{Histogram, spanning};
+use super::fuse::{Head, Stage, Step, apply, is_padded, uniform};
+use super::precision::Width;
+use super::stages::Stages;
 use crate::data::{Dataset, Values};
-use crate::fixed::Format;
-use crate::float;
+use crate::fixed::{Encoding, Format, MAX_BITS, Quantiser, Rounding, Unit};
 use crate::graph::Shape;
+use crate::{float, infer};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
@@ -19,38 +22,201 @@ const BYTES: Range = [0.0, 255.0];
 const SIGNED_BYTES: Range = [-128.0, 127.0];
 /// An input that is scaled before it is quantised, and spans about a byte, is a sensor's bytes.
 const BYTE_SPANS: std::ops::Range<f32> = 100.0..600.0;
+/// Moves the edge between two codes off a threshold, so that a value exactly on it falls on the model's side.
+const HAIR: f64 = 1.0 / (1u64 << 36) as f64;
+/// A channel with a unit of its own has room for this share of its range on either side.
+const MARGIN: f32 = 0.25;
+/// One scale serves all channels while its rounding moves no output by this share of its deviation.
+const HARMLESS: f64 = 0.01;
+/// Up to one value in this many may lie on a threshold by chance.
+const CHANCE_HITS: usize = 256;
+const COMPARED_FRAMES: usize = 256;
 
-/// The format of `bits` for a network's input. Whole numbers that fit are their own codes.
-pub fn input_format(data: &Dataset, bits: u32) -> Format {
-    let (mut frame, mut whole, mut range) = (vec![0.0; data.shape.elements()], true, EMPTY);
-    for index in 0..data.frames() {
-        data.read(index, &mut frame);
-        whole &= data.values.is_bytes() || frame.iter().all(|&x| x as i32 as f32 == x);
-        range = frame.iter().fold(range, |range, &x| union(range, [x, x]));
+pub struct InputPort {
+    pub format: Format,
+    pub units: Vec<Unit>,
+    /// Whether the codes are the data's own values.
+    pub exact: bool,
+    /// Whether it depends on the input's width.
+    pub has_width: bool,
+}
+
+impl InputPort {
+    fn new(format: Format, units: Vec<Unit>) -> Self {
+        Self { format, units, exact: false, has_width: true }
     }
-    let raw = Format::new(bits, range[0] < 0.0, 1.0, 0);
-    if whole && range.iter().all(|&x| raw.holds(x as i32)) {
-        return raw;
+
+    /// `values` as the hardware knows them.
+    fn rounded(&self, values: &[f32]) -> Vec<f32> {
+        let encoding = Encoding { format: self.format, units: &self.units };
+        encoding.reals(&encoding.codes(values))
     }
-    let frames = sample(data, (SAMPLED_VALUES / frame.len()).max(1));
+}
+
+/// The format of `bits` whose codes are the whole numbers of `range`, if they fit.
+fn raw_format(range: Range, bits: u32) -> Option<Format> {
+    Some(Format::new(bits, range[0] < 0.0, 1.0, 0)).filter(|raw| range.iter().all(|&x| raw.holds(x as i32)))
+}
+
+/// The format for `values`, which are a sample of data that spans `range`.
+fn fitted_format(values: &[f32], range: Range, bits: u32) -> Format {
     // Data far from zero, such as temperatures in kelvin, does not spend codes on reaching it.
     let (nearest, width) = (0f32.max(range[0]).min(range[1]), range[1] - range[0]);
     let origin = if (width..width * FARTHEST / (1 << bits) as f32).contains(&nearest.abs()) { nearest } else { 0.0 };
-    let values: Vec<f32> = (0..frames.frames()).flat_map(|index| frames.frame(index)).map(|x| x - origin).collect();
-    let range = range.map(|x| x - origin);
+    let (values, range): (Vec<f32>, _) = (values.iter().map(|x| x - origin).collect(), range.map(|x| x - origin));
     let mut histogram = Histogram::new(&values, &[1.0], range);
     histogram.expect(range);
     let format = histogram.best_format(bits, None, CAUTION);
     Format { zero_point: format.zero_point - (origin / format.scale).round() as i32, ..format }
 }
 
-/// The format of the model's first quantiser if it reads the input, unless the data is already whole codes.
-pub fn model_input_format(calibration: &Calibration, bits: u32) -> Format {
-    let (stages, chosen) = (&calibration.stages, input_format(calibration.data, bits));
-    let raw = |format: &Format| format.scale == 1.0 && format.zero_point == 0;
-    let own = stages.next_format(stages.destination(0));
-    let own = own.map(|own| Format::new(own.bits(), own.signed(), own.scale, own.zero_point));
-    own.filter(|own| raw(own) || !raw(&chosen)).unwrap_or(chosen)
+/// One format of `bits` for a network's input. Whole numbers that fit are their own codes.
+pub fn input_format(data: &Dataset, bits: u32) -> Format {
+    let range = input_range(data);
+    raw_format(range, bits).filter(|_| is_whole(data)).unwrap_or_else(|| {
+        let frames = sample(data, (SAMPLED_VALUES / data.shape.elements()).max(1));
+        fitted_format(&(0..frames.frames()).flat_map(|index| frames.frame(index)).collect::<Vec<_>>(), range, bits)
+    })
+}
+
+/// The least and the greatest of all values.
+pub fn input_range(data: &Dataset) -> Range {
+    (0..data.frames()).flat_map(|index| data.frame(index)).fold(EMPTY, |range, x| union(range, [x, x]))
+}
+
+/// The stage that quantises the input before anything else reads it, and its steps as far as that quantiser.
+fn first_quantiser<'a>(stages: &'a Stages) -> Option<(&'a Stage<'a>, &'a [Step])> {
+    let destination = stages.destination(0);
+    let stage = &stages.node(stages.only_reader(destination)?).op;
+    let last = stage.tail.iter().position(|step| !step.clamps()).filter(|&at| stage.tail[at].format().is_some())?;
+    let by_channel = destination == 0 || uniform(&stage.scale) && uniform(&stage.offset);
+    (matches!(stage.head, Head::Copy) && by_channel && !stage.scale.contains(&0.0))
+        .then(|| (stage, &stage.tail[..=last]))
+}
+
+/// Ports whose codes step where `quantiser` does, after the affine map of `stage`. The first has a code for each of
+/// the quantiser's. The second divides those finely, for data that lies on the thresholds.
+fn ports_for(stage: &Stage, quantiser: Quantiser, channels: usize) -> [InputPort; 2] {
+    let Quantiser { format: own, rounding } = quantiser;
+    // Where the port's edges lie, and how many codes it needs beyond the quantiser's.
+    let (edge, spare) = match (rounding, own.low >= own.zero_point) {
+        (Rounding::HalfAwayFromZero, true) => (HAIR, 0),
+        (Rounding::HalfTowardZero, true) => (-HAIR, 0),
+        _ if rounding.is_nearest() => (0.0, 0),
+        (Rounding::Floor, _) | (Rounding::TowardZero, true) => (HAIR - 0.5, 0),
+        (Rounding::Ceiling, _) | (Rounding::AwayFromZero, true) => (0.5 - HAIR, 0),
+        _ => (HAIR - 0.5, 1),
+    };
+    let port = move |parts: i32| {
+        let (edge, low) = if parts == 1 { (edge, own.low - spare) } else { (0.0, own.low * parts) };
+        let codes = Format { low, high: own.high * parts, ..own };
+        let format = Format::new(codes.bits(), codes.signed(), own.scale, own.zero_point);
+        let unit = |at: usize| {
+            let (gain, offset) = (stage.scale[at % stage.scale.len()], stage.offset[at % stage.offset.len()]);
+            let step = f64::from(own.scale) / f64::from(parts);
+            let zero_point = offset / step + f64::from(own.zero_point) * f64::from(parts) + edge;
+            let mirrored = f64::from(codes.low + codes.high) - zero_point;
+            Unit { scale: step / gain.abs(), zero_point: if gain < 0.0 { mirrored } else { zero_point } }
+        };
+        let mut units: Vec<Unit> = (0..channels).map(unit).collect();
+        units.truncate(if units.iter().all(|unit| *unit == format.into()) { 0 } else { channels });
+        InputPort { format, units, exact: false, has_width: false }
+    };
+    [port(1), port(1 << MAX_BITS.saturating_sub(own.bits()))]
+}
+
+/// The port that moves the fewest calibration values across a threshold of the model's first quantiser.
+fn own_port(calibration: &Calibration, stage: &Stage, steps: &[Step]) -> Option<InputPort> {
+    let quantiser = match steps[steps.len() - 1] {
+        Step::Quantise(quantiser) => quantiser,
+        // A sign is one bit, whose two codes stand for values as large as the data's.
+        _ => {
+            let largest = stage.scale[0].abs() as f32 * magnitude(overall(&calibration.ranges[0]));
+            let scale = Some((2.0 * largest).log2().ceil().exp2()).filter(|scale| scale.is_normal()).unwrap_or(2.0);
+            Quantiser { format: Format::new(1, false, scale, 1), rounding: Rounding::Floor }
+        }
+    };
+    let values = &calibration.values(0)[..calibration.values(0).len().min(SAMPLED_VALUES)];
+    let results = |values: &[f32]| -> Vec<f32> {
+        let lines = stage.scale.iter().zip(&stage.offset).cycle();
+        values.iter().zip(lines).map(|(x, (&scale, &offset))| apply(steps, x * scale as f32 + offset as f32)).collect()
+    };
+    let moved = |port: &InputPort, values: &[f32]| {
+        results(&port.rounded(values)).into_iter().zip(results(values)).filter(|(a, b)| a != b).count()
+    };
+    let channels = calibration.model.input.channels;
+    let [plain, fine] = ports_for(stage, quantiser, channels);
+    let grid = Multiples::of_values(values);
+    let needs_fine = if grid.high - grid.low < f64::from(1 << MAX_BITS) * grid.step {
+        // Data on a grid may meet any threshold, so some whole and half steps stand in for it.
+        let (own, steps) = (quantiser.format, (-8..=8).flat_map(|halves| std::iter::repeat_n(halves, channels)));
+        let lines = stage.scale.iter().zip(&stage.offset).cycle();
+        let input = |(halves, (scale, offset)): (i32, (&f64, &f64))| {
+            (f64::from(halves) * f64::from(own.scale) / 2.0 - offset) / scale
+        };
+        moved(&plain, &Vec::from_iter(steps.zip(lines).map(|it| input(it) as f32))) > 0
+    } else {
+        moved(&plain, values) > (values.len() / CHANCE_HITS).max(moved(&fine, values))
+    };
+    let port = if needs_fine { fine } else { plain };
+    Some(port).filter(|port| port.format.bits() <= MAX_BITS)
+}
+
+/// A unit for each channel, in codes of `shared`. Padding holds one code in all channels, so then zero does too.
+fn units_by_channel(calibration: &Calibration, shared: Format) -> Vec<Unit> {
+    let stages = &calibration.stages;
+    let pads = |&reader: &usize| match stages.node(reader).op.head {
+        Head::Filters { window, .. } | Head::Average(float::AveragePool { window, .. }) => is_padded(window),
+        Head::Max { fill, .. } => fill.is_some(),
+        _ => false,
+    };
+    let padded = stages.sharers(0).iter().flat_map(|&tensor| &stages.readers[tensor]).any(pads);
+    let (signed, codes) = (overall(&calibration.ranges[0])[0] < 0.0, f64::from(shared.high - shared.low));
+    let unit = |&[least, most]: &Range| {
+        let margin = MARGIN * (most - least);
+        let (low, high) = (if least >= 0.0 { (least - margin).max(0.0) } else { least - margin }, most + margin);
+        let reach = magnitude([low, high]);
+        let [low, high] = if padded { [if signed { -reach } else { 0.0 }, reach] } else { [low, high] }.map(f64::from);
+        let scale = if high > low { (high - low) / codes } else { f64::from(spanning([0.0, reach], 7, None).scale) };
+        let zero_point = if padded && signed { (codes / 2.0).ceil() } else { (-low / scale).round() };
+        let zero_point = if high > low || padded { zero_point } else { zero_point + (codes / 2.0).ceil() };
+        Unit { scale, zero_point: zero_point + f64::from(shared.low) }
+    };
+    calibration.ranges[0].iter().map(unit).collect()
+}
+
+/// The most that rounding the input by `port` moves an output of the float model, as a share of its deviation.
+fn harm(calibration: &Calibration, port: &InputPort) -> f64 {
+    let (model, values) = (calibration.model, calibration.values(0));
+    let values = &values[..values.len().min(COMPARED_FRAMES * model.input.elements())];
+    let network = infer::Float::new(model);
+    let [exact, rounded] =
+        [values.to_vec(), port.rounded(values)].map(|values| network.outputs(&frames(model.input, values)));
+    let errors: Vec<f32> = exact.iter().zip(rounded).map(|(exact, rounded)| rounded - exact).collect();
+    let [signal, noise] = [exact, errors].map(|values| moments(&values, model.shape(model.output()).channels));
+    let shares = signal.iter().zip(noise).filter(|(signal, _)| signal.1 > 0.0);
+    shares.map(|(signal, (bias, deviation))| bias.hypot(deviation) / signal.1).fold(0.0, f64::max)
+}
+
+pub fn input_port(calibration: &Calibration, width: &Width) -> InputPort {
+    let (stages, range) = (&calibration.stages, overall(&calibration.ranges[0]));
+    let first = first_quantiser(stages).filter(|(stage, _)| stage.is_unscaled() || !width.set);
+    let own = first.and_then(|(stage, steps)| own_port(calibration, stage, steps));
+    // A quantised model's arithmetic starts from the data's own numbers, however wide they are.
+    let widest = if stages.quantised && !width.set && own.is_none() { MAX_BITS } else { width.bits };
+    let raw = (width.bits..=widest).find_map(|bits| raw_format(range, bits)).filter(|_| calibration.whole);
+    let is_raw = |port: &InputPort| port.units.is_empty() && (port.format.scale, port.format.zero_point) == (1.0, 0);
+    match (own.filter(|own| raw.is_none() || is_raw(own)), raw) {
+        (Some(own), _) => return own,
+        (None, Some(raw)) => return InputPort { exact: true, ..InputPort::new(raw, Vec::new()) },
+        (None, None) => {}
+    }
+    let format = fitted_format(calibration.values(0), range, width.bits);
+    let shared = InputPort::new(format, Vec::new());
+    let by_channel = InputPort::new(format, units_by_channel(calibration, format));
+    let gains = by_channel.units.iter().any(|unit| 2.0 * unit.scale < f64::from(format.scale));
+    let loss = if gains && calibration.frames.is_some() { harm(calibration, &shared) } else { 0.0 };
+    if loss > HARMLESS && 2.0 * harm(calibration, &by_channel) < loss { by_channel } else { shared }
 }
 
 /// The inputs that the model's first quantiser tells apart, if the model sets every format between its layers itself
@@ -58,11 +224,11 @@ pub fn model_input_format(calibration: &Calibration, bits: u32) -> Format {
 pub fn own_input_range(model: &float::Model) -> Option<Range> {
     let stages = Stages::new(model);
     let settled = stages.graph.nodes.iter().zip(1..).all(|(node, output)| {
-        let destination = stages.destination(output);
         node.op.head.keeps_format()
             || node.op.is_affine()
-            || node.op.own_format().or(stages.next_format(destination)).is_some()
-            || destination == stages.graph.output()
+            || node.op.own_format().is_some()
+            || stages.next_quantiser(output).is_some()
+            || stages.is_final(output)
     });
     let first = &stages.node(*stages.readers[stages.destination(0)].first()?).op;
     let (Head::Copy, true) = (first.head, settled) else { return None };
@@ -71,17 +237,20 @@ pub fn own_input_range(model: &float::Model) -> Option<Range> {
     let channels = first.scale.iter().zip(&first.offset).filter(|(scale, _)| **scale != 0.0);
     let inputs = channels.flat_map(|(scale, offset)| ends.map(|end| ((end - offset) / scale) as f32));
     let [low, high] = inputs.map(|x| [x, x]).reduce(union)?;
-    let scaled = stages.next_format(stages.destination(0)).is_none();
+    let scaled = stages.next_quantiser(0).is_none();
     let near = |bytes: &Range| (bytes[0] + bytes[1] - low - high).abs() < 128.0;
     let bytes = [BYTES, SIGNED_BYTES].into_iter().find(near).filter(|_| scaled && BYTE_SPANS.contains(&(high - low)));
     Some(bytes.unwrap_or([low, high]))
 }
 
+fn frames(shape: Shape, values: Vec<f32>) -> Dataset {
+    Dataset { shape, values: Values::Reals(values), labels: None, classes: Vec::new() }
+}
+
 /// Seeded frames that are uniform over `range` and reach both of its ends. Over the range of a byte they are bytes.
-pub fn random_frames(shape: Shape, [low, high]: Range, frames: usize) -> Dataset {
+pub fn random_frames(shape: Shape, [low, high]: Range, count: usize) -> Dataset {
     let mut random = ChaCha8Rng::seed_from_u64(0);
     let rest = std::iter::repeat_with(|| low + (high - low) * random.random::<f32>());
-    let values = [low, high].into_iter().chain(rest).take(frames * shape.elements());
-    let values = values.map(|x| if [BYTES, SIGNED_BYTES].contains(&[low, high]) { x.round() } else { x }).collect();
-    Dataset { shape, values: Values::Reals(values), labels: None, classes: Vec::new() }
+    let values = [low, high].into_iter().chain(rest).take(count * shape.elements());
+    frames(shape, values.map(|x| if [BYTES, SIGNED_BYTES].contains(&[low, high]) { x.round() } else { x }).collect())
 }

@@ -11,7 +11,7 @@ const DAMPING: f64 = 0.01;
 pub struct Inputs {
     pub means: Vec<f64>,
     pub variances: Vec<f64>,
-    /// By block: the Cholesky factor of the covariance, row by row.
+    /// By block: the Cholesky factor of the covariance, row by row. Empty if the inputs are independent.
     factors: Vec<Vec<Vec<f64>>>,
 }
 
@@ -55,9 +55,15 @@ impl Inputs {
         Self { means, variances, factors }
     }
 
+    /// Inputs with these means and variances, and nothing in common.
+    pub fn independent(moments: &[(f64, f64)]) -> Self {
+        let (means, variances) = moments.iter().copied().unzip();
+        Self { means, variances, factors: Vec::new() }
+    }
+
     /// Rounds each of `weights / step` up or down, within `bits`. Each choice makes up for the errors before it.
     pub fn round(&self, weights: &[f64], step: f64, bits: u32) -> Vec<i16> {
-        let mut codes = vec![0; weights.len()];
+        let mut codes: Vec<i16> = weights.iter().map(|weight| nearest(weight / step, bits) as i16).collect();
         for ((weights, codes), rows) in weights.chunks(BLOCK).zip(codes.chunks_mut(BLOCK)).zip(&self.factors) {
             let mut owed = vec![0.0; weights.len()];
             for (at, row) in rows.iter().enumerate().rev() {

@@ -5,7 +5,7 @@ use crate::float::Op as Float;
 use crate::graph::Shape;
 use crate::infer;
 use crate::kernels::Level;
-use crate::quantise::{Precision, quantise};
+use crate::quantise::{Meaning, Precision, quantise};
 use crate::window::{Axis, Window};
 
 fn network(bits: u32) -> Architecture {
@@ -160,7 +160,8 @@ fn fixed_point_keeps_what_was_trained() {
         let model = train(&network, &recipe(), &frames, &test, &Options { input_bits, ..Options::default() }, |_| {})
             .unwrap()
             .model;
-        let fixed = quantise(&model, &frames, &Precision::default()).unwrap();
+        let fixed =
+            quantise(&model, &frames, &Precision::default(), Meaning::Scores { classes: test.classes.len() }).unwrap();
         let (expected, scores) = (infer::Float::new(&model).outputs(&test), fixed.formats[fixed.graph.output()]);
         let errors = infer::Fixed::new(&fixed)
             .outputs(&test)

@@ -1,5 +1,7 @@
 //! Models in and out: quantisation, storage and ONNX.
 
+mod exact;
+mod fidelity;
 mod onnx;
 mod quantise;
 mod random;

@@ -1,4 +1,4 @@
-use crate::random::{assert_close, cases, frames, network, rounds};
+use crate::random::{assert_close, cases, frames, network, quantise, rounds};
 use proptest::prelude::*;
 use prost::Message;
 use rand::seq::{IndexedMutRandom, IndexedRandom};
@@ -12,7 +12,7 @@ use sw::graph::{Layout, Shape};
 use sw::infer::Float;
 use sw::onnx::proto::{self, Attribute, Entry, Kind, Node, Tensor, Type};
 use sw::onnx::{Error, Imported, Port, Ports, Preprocessing, export_float, import, import_bytes};
-use sw::quantise::{Precision, own_input_range, quantise, random_frames};
+use sw::quantise::{Precision, own_input_range, random_frames};
 
 fn open(model: &proto::Model) -> Result<Imported, Error> {
     import_bytes(model.encode_to_vec(), Path::new("m.onnx"), &Preprocessing::default())
@@ -89,8 +89,8 @@ proptest! {
     #[test]
     fn an_export_imports_as_the_same_function(seed: u64, quantised: bool) {
         let (model, data) = network(seed, quantised);
-        prop_assume!(!model.nodes.iter().any(|node| matches!(node.op, Op::Bipolar { .. })));
-        let Imported { model: again, ports } = open(&exported(&model))?;
+        prop_assume!(!model.nodes.iter().any(|node| matches!(node.op, Op::Bipolar { .. } | Op::Round(_))));
+        let Imported { model: again, ports, .. } = open(&exported(&model))?;
         let inputs: Vec<f32> = (0..data.frames()).flat_map(|at| data.frame(at)).collect();
         let outputs = Float::new(&again).outputs(&frames(again.input, ports.input.to_stream(&inputs)));
         assert_close(&ports.output.from_stream(&outputs), &Float::new(&model).outputs(&data), rounds(&model), "the outputs");
@@ -221,7 +221,7 @@ fn preprocessing_leaves_padding_at_the_models_zero() {
     let conv = node("Conv", &["input", "w"], "output", &[ints("pads", &[1, 1])]);
     let bytes = graph(&[2, 3], vec![conv], vec![reals("w", &[1, 2, 3], &[1.0; 6])]).encode_to_vec();
     let preprocessing = Preprocessing { scale: vec![0.5], offset: vec![-1.0, -2.0] };
-    let Imported { model, ports } = import_bytes(bytes, Path::new("m.onnx"), &preprocessing).unwrap();
+    let Imported { model, ports, .. } = import_bytes(bytes, Path::new("m.onnx"), &preprocessing).unwrap();
     let raw = ports.input.to_stream(&[2.0, 4.0, 6.0, 10.0, 20.0, 30.0]);
     assert_eq!(model.reference(&raw).pop().unwrap(), [12.0, 27.0, 24.0]);
 }

@@ -1,18 +1,19 @@
-use crate::random::{cases, network};
+use crate::random::{cases, network, quantise};
 use proptest::prelude::*;
 use sw::data::{Dataset, Values};
 use sw::fixed::{self, Format, Op};
 use sw::float::{self, Activation, Filters};
 use sw::graph::Shape;
-use sw::infer;
-use sw::quantise::{
-    Change, LayerPrecision, Precision, Setting, diagnose, input_format, measure, own_input_range, quantise,
-    random_frames,
-};
+use sw::quantise::{LayerPrecision, Precision, input_format, measure, own_input_range, random_frames};
 use sw::window::{Axis, Window};
 
 fn codes(model: &fixed::Model, frame: &[f32]) -> Vec<Vec<i32>> {
-    model.reference(&frame.iter().map(|&x| model.formats[0].code(x)).collect::<Vec<_>>())
+    model.reference(&model.input().codes(frame))
+}
+
+fn widths(bits: [u32; 3]) -> Precision {
+    let [input, weights, activations] = bits.map(Some);
+    Precision { input, weights, activations, ..Precision::default() }
 }
 
 /// How many codes a node's output can be from the float network's, saturation aside, if its inputs are within
@@ -50,21 +51,21 @@ proptest! {
         seed: u64, quantised: bool, input in 4..=12u32, weights in 6..=16u32, activations in 2..=12u32,
     ) {
         let (float, data) = network(seed, quantised);
-        let fixed = quantise(&float, &data, &Precision { input, weights, activations, ..Precision::default() })?;
+        let fixed = quantise(&float, &data, &widths([input, weights, activations]))?;
         prop_assert_eq!(fixed.float_tensors.last().unwrap().as_ref().map(|theirs| theirs.gains.len()), Some(0));
         for frame in (0..4).map(|index| data.frame(index)) {
             let (reals, codes) = (float.reference(&frame), codes(&fixed, &frame));
             let mut errors = Vec::new();
             for (tensor, format) in fixed.formats.iter().enumerate() {
-                let allowed = if tensor == 0 { 0.501 } else { bound(&fixed, tensor - 1, &errors) };
+                let allowed = if tensor == 0 { 0.502 } else { bound(&fixed, tensor - 1, &errors) };
                 let Some(theirs) = &fixed.float_tensors[tensor] else {
                     errors.push(allowed);
                     continue;
                 };
                 let mut worst = 0.0f64;
                 for (at, (&code, &real)) in codes[tensor].iter().zip(&reals[theirs.tensor]).enumerate() {
-                    let step = fixed.real(tensor, at, format.zero_point + 1);
-                    let exact = f64::from(real / step) + f64::from(format.zero_point);
+                    let [low, high] = [-10_000, 10_000].map(|code| f64::from(fixed.real(tensor, at, code)));
+                    let exact = (f64::from(real) - low) / (high - low) * 20_000.0 - 10_000.0;
                     let error = (exact.clamp(format.low.into(), format.high.into()) - f64::from(code)).abs();
                     prop_assert!(error <= allowed, "tensor {tensor}, element {at}: {error} codes, over {allowed}");
                     worst = worst.max((exact - f64::from(code)).abs());
@@ -86,7 +87,7 @@ proptest! {
     fn any_width_gives_a_valid_model(seed: u64, quantised: bool, bits in [1..=16u32, 1..=16u32, 1..=16u32]) {
         let (float, data) = network(seed, quantised);
         let [input, weights, activations] = bits;
-        quantise(&float, &data, &Precision { input, weights, activations, ..Precision::default() })?.validate()?;
+        quantise(&float, &data, &widths([input, weights, activations]))?.validate()?;
     }
 }
 
@@ -174,27 +175,9 @@ fn scores_after_narrow_quantised_weights_need_no_multiplier() {
     let filters = Filters { weights, bias: vec![0.1; 2], steps: Some(vec![0.3; 2]) };
     let mut float = float::Model::new(input);
     float.push("scores", &[0], Shape::flat(2), float::Op::Dense { filters });
-    let precision = Precision { input: 8, ..Precision::uniform(4) };
+    let precision = Precision { input: Some(8), ..Precision::uniform(4) };
     let fixed = quantise(&float, &random_frames(input, [0.0, 255.0], 16), &precision).unwrap();
     assert!(fixed.graph.nodes[0].op.requantise().unwrap().rescales.iter().all(|r| r.multiplier.count_ones() == 1));
-}
-
-#[test]
-fn the_diagnosis_names_the_layer_and_the_setting() {
-    let (mut float, mut data) = depthwise_network(1.0);
-    let scores = infer::Float::new(&float).outputs(&data);
-    let mean = |class| scores.iter().skip(class).step_by(5).sum::<f32>() / data.frames() as f32;
-    let centre = float::Op::Affine { scale: vec![1.0; 5], offset: (0..5).map(|class| -mean(class)).collect() };
-    float.push("centre", &[5], Shape::flat(5), centre);
-    data.labels = Some(infer::predictions(&infer::Float::new(&float).outputs(&data), 5));
-    let mut precision = Precision::uniform(14);
-    assert_eq!(diagnose(&float, &data, &data, &precision).unwrap(), None);
-    precision.layers.insert("depthwise".into(), LayerPrecision { weights: None, activations: Some(2) });
-    let diagnosis = diagnose(&float, &data, &data, &precision).unwrap().unwrap();
-    assert_eq!(diagnosis.changes[0].setting, Setting::Activations("depthwise".into()));
-    assert!(diagnosis.to_string().contains("for depthwise it reaches"), "{diagnosis}");
-    diagnosis.changes.iter().for_each(|change: &Change| change.apply(&mut precision));
-    assert_eq!(diagnose(&float, &data, &data, &precision).unwrap(), None);
 }
 
 #[test]

@@ -1,14 +1,14 @@
 //! Random float networks over every operation, and frames for them.
 
 use proptest::test_runner::{Config, RngSeed};
-use rand::seq::IndexedRandom;
+use rand::seq::{IndexedRandom, IteratorRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use sw::data::Dataset;
-use sw::fixed::Format;
+use sw::fixed::{self, Format, Quantiser, Rounding};
 use sw::float::{Activation, AveragePool, Filters, Model, Op};
 use sw::graph::{Layout, Shape, Tensor};
-use sw::quantise::random_frames;
+use sw::quantise::{Meaning, Precision, random_frames};
 use sw::window::{Axis, Window};
 
 pub fn cases(cases: u32) -> Config {
@@ -69,7 +69,9 @@ impl Builder {
             _ => {
                 let (bits, signed) = (self.random.random_range(2..=8), self.random.random());
                 let scale = self.random.random_range(2.0..6.0) / (1 << bits) as f32;
-                Op::Quantise(Format::new(bits, signed, scale, self.random.random_range(0..=1)))
+                let format = Format::new(bits, signed, scale, self.random.random_range(0..=1));
+                let rounding = *[Rounding::HalfEven; 16].iter().chain(&Rounding::ALL).choose(&mut self.random).unwrap();
+                Quantiser { format, rounding }.into()
             }
         };
         self.push(&[x], shape, op)
@@ -147,9 +149,13 @@ pub fn frames(shape: Shape, values: Vec<f32>) -> Dataset {
     Dataset { shape, values: values.into(), labels: None, classes: Vec::new() }
 }
 
-pub fn fixed_outputs(model: &sw::fixed::Model, data: &Dataset) -> Vec<f32> {
-    let format = model.formats[model.graph.output()];
-    sw::infer::Fixed::new(model).outputs(data).into_iter().map(|code| format.real(code)).collect()
+/// With one scale for all outputs.
+pub fn quantise(model: &Model, data: &Dataset, precision: &Precision) -> Result<fixed::Model, sw::quantise::Error> {
+    sw::quantise::quantise(model, data, precision, Meaning::Scores { classes: model.shape(model.output()).elements() })
+}
+
+pub fn fixed_outputs(model: &fixed::Model, data: &Dataset) -> Vec<f32> {
+    sw::infer::Fixed::new(model).reals(data)
 }
 
 /// The RMS difference over the RMS of `expected`, which counts as at least 0.01: some networks give only zeros.
@@ -168,5 +174,5 @@ pub fn assert_close(found: &[f32], expected: &[f32], rounds: bool, what: &str) {
 }
 
 pub fn rounds(model: &Model) -> bool {
-    model.nodes.iter().any(|node| matches!(node.op, Op::Quantise(_) | Op::Bipolar { .. }))
+    model.nodes.iter().any(|node| matches!(node.op, Op::Quantise(_) | Op::Round(_) | Op::Bipolar { .. }))
 }

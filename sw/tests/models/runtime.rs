@@ -1,7 +1,7 @@
 //! Agreement with ONNX's conformance cases and with ONNX Runtime. The scripts in `peer` exchange `NAME.onnx` files
 //! with their inputs, `NAME.x`, and outputs, `NAME.y`, as raw `f32`.
 
-use crate::random::{assert_close, fixed_outputs, frames, network, relative_error, rounds};
+use crate::random::{assert_close, fixed_outputs, frames, network, quantise, relative_error, rounds};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
@@ -10,7 +10,7 @@ use std::process::Command;
 use sw::data::Dataset;
 use sw::infer;
 use sw::onnx::{Error, Imported, Ports, Preprocessing, export_fixed, export_float, import};
-use sw::quantise::{Precision, quantise};
+use sw::quantise::{Meaning, Precision};
 
 const CONFORMANCE_DATA: &str = "/usr/share/libonnx-testdata/data";
 
@@ -31,7 +31,7 @@ fn read(model: &Path, extension: &str) -> Vec<f32> {
 /// Imports the model, and checks that the float reference gives the expected outputs.
 fn check(path: &Path) -> Result<(Imported, Dataset, Vec<f32>), Error> {
     let imported = import(path, &Preprocessing::default())?;
-    let Imported { model, ports } = &imported;
+    let Imported { model, ports, .. } = &imported;
     let data = frames(model.input, ports.input.to_stream(&read(path, "x")));
     let outputs: Vec<f32> = (0..data.frames()).flat_map(|at| model.reference(&data.frame(at)).pop().unwrap()).collect();
     assert_close(&ports.output.from_stream(&outputs), &read(path, "y"), rounds(model), &path.display().to_string());
@@ -81,8 +81,9 @@ fn onnx_runtime_runs_both_exports() {
     let mut expectations = Vec::new();
     for seed in 0..300 {
         let (float, data) = network(seed, seed % 2 == 0);
-        let precision = Precision { activations: [8, 4, 10][seed as usize % 3], ..Precision::default() };
-        let (fixed, ports) = (quantise(&float, &data, &precision).unwrap(), Ports::channels_last(&float));
+        let precision = Precision { activations: [None, Some(4), Some(10)][seed as usize % 3], ..Precision::default() };
+        let (fixed, ports) =
+            (sw::quantise::quantise(&float, &data, &precision, Meaning::Values).unwrap(), Ports::channels_last(&float));
         let inputs: Vec<f32> = (0..data.frames()).flat_map(|at| data.frame(at)).collect();
         let exports = [
             ("float", export_float(&float, &ports), infer::Float::new(&float).outputs(&data)),

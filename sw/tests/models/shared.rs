@@ -1,11 +1,11 @@
 //! Models from other exporters, in `../shared` beside the workspace.
 
-use crate::random::fixed_outputs;
+use crate::random::{fixed_outputs, quantise};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 use sw::infer::{Float, accuracy, predictions};
 use sw::onnx::{Preprocessing, import};
-use sw::quantise::{Precision, own_input_range, quantise, random_frames};
+use sw::quantise::{Precision, own_input_range, random_frames};
 
 #[derive(Deserialize)]
 struct Entry {

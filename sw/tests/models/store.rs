@@ -1,7 +1,7 @@
-use crate::random::{cases, network};
+use crate::random::{cases, network, quantise};
 use proptest::prelude::*;
 use serde_json::Value;
-use sw::quantise::{Precision, quantise};
+use sw::quantise::Precision;
 use sw::{fixed, store};
 
 fn numbers(value: &mut Value) -> Vec<&mut Value> {

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use sw::architecture::Architecture;
 use sw::data::{Dataset, NpzWriter, Source, Split};
 use sw::infer::{self, Fixed, Float};
-use sw::quantise::{Precision, quantise};
+use sw::quantise::{Meaning, Precision, quantise};
 use sw::train::{Options, Recipe, train};
 
 const CLASSES: usize = 10;
@@ -26,7 +26,7 @@ fn load(folder: PathBuf, network: &Architecture) -> Result<Split> {
     Ok(sw::sensor::acquire(&Source { train: Some(folder), ..Source::default() }, None, network.input, CLASSES, 0)?)
 }
 
-fn percent<T: PartialOrd>(outputs: &[T], test: &Dataset) -> f64 {
+fn percent<T: PartialOrd + Copy + Into<f64>>(outputs: &[T], test: &Dataset) -> f64 {
     100.0 * infer::accuracy(&infer::predictions(outputs, CLASSES), test.labels.as_deref().unwrap_or_default())
 }
 
@@ -64,7 +64,8 @@ pub fn fashion() -> Result<()> {
         let fixed = quantise(
             &trained.model,
             &data.train,
-            &Precision { weights: bits, activations: bits, ..Precision::default() },
+            &Precision { weights: Some(bits), activations: Some(bits), ..Precision::default() },
+            Meaning::Scores { classes: 10 },
         )?;
         println!("  {bits} bits  {:.2}%", percent(&Fixed::new(&fixed).outputs(&data.test), &data.test));
     }

@@ -1,7 +1,7 @@
 //! Each float operation as ONNX nodes.
 
 use super::writer::{Frames, Writer, float, int, ints};
-use crate::fixed::Format;
+use crate::fixed::{Format, MAX_BITS, Quantiser, Rounding};
 use crate::float::{Activation, AveragePool, Filters, Op};
 use crate::graph::{Layout, Shape};
 use crate::onnx::Port;
@@ -74,6 +74,7 @@ impl Writer {
             Op::Affine { scale, offset } => self.affine(x, scale, offset, false),
             Op::Activation(activation) => x.named(self.activation(&x.name, *activation)),
             Op::Quantise(format) => self.quantise(x, *format),
+            Op::Round(quantiser) => self.round(x, *quantiser),
             Op::Bipolar { scale } => {
                 let [zero, low, high] = [0.0, -scale, *scale].map(|value| self.reals(&[], &[value]));
                 let negative = self.node("Less", &[&x.name, &zero], Vec::new());
@@ -157,9 +158,51 @@ impl Writer {
         }
     }
 
+    fn unary(&mut self, operator: &str, x: &str) -> String {
+        self.node(operator, &[x], Vec::new())
+    }
+
+    fn with_number(&mut self, operator: &str, x: &str, number: f32) -> String {
+        let number = self.reals(&[], &[number]);
+        self.node(operator, &[x, &number], Vec::new())
+    }
+
+    /// `x` as whole numbers.
+    pub fn whole(&mut self, x: &str, rounding: Rounding) -> String {
+        let (operator, nudge) = match rounding {
+            Rounding::HalfEven => return self.unary("Round", x),
+            Rounding::Floor => return self.unary("Floor", x),
+            Rounding::Ceiling => return self.unary("Ceil", x),
+            Rounding::ToOdd => {
+                let half = self.with_number("Mul", x, 0.5);
+                let (below, above) = (self.unary("Floor", &half), self.unary("Ceil", &half));
+                return self.node("Add", &[&below, &above], Vec::new());
+            }
+            Rounding::HalfAwayFromZero => ("Floor", 0.5),
+            Rounding::HalfTowardZero => ("Ceil", -0.5),
+            Rounding::AwayFromZero => ("Ceil", 0.0),
+            Rounding::TowardZero => ("Floor", 0.0),
+        };
+        let (sign, size) = (self.unary("Sign", x), self.unary("Abs", x));
+        let size = self.with_number("Add", &size, nudge);
+        let size = self.unary(operator, &size);
+        self.node("Mul", &[&sign, &size], Vec::new())
+    }
+
+    /// A quantiser that the QDQ form cannot say, in plain arithmetic.
+    pub fn round(&mut self, x: &Frames, Quantiser { format, rounding }: Quantiser) -> Frames {
+        let steps = self.with_number("Div", &x.name, format.scale);
+        let steps = self.whole(&steps, rounding);
+        let [low, high] = [format.low, format.high].map(|code| (code - format.zero_point) as f32);
+        let steps = self.activation(&steps, Activation::Clip { low, high });
+        x.named(self.with_number("Mul", &steps, format.scale))
+    }
+
     /// A format narrower than its integer type is clipped: as codes at 8 bits, where runtimes can, and else before.
     pub fn quantise(&mut self, x: &Frames, format: Format) -> Frames {
-        if !format.holds(format.zero_point) {
+        if format.bits() > MAX_BITS {
+            return self.round(x, format.into());
+        } else if !format.holds(format.zero_point) {
             // ONNX keeps a zero point in the codes' own type.
             let origin = format.real(format.low);
             let moved = self.affine(x, &[1.0], &[-origin], false);

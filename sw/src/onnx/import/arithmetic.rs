@@ -1,6 +1,6 @@
 //! Operators that work element by element.
 
-use super::call::{Call, Value};
+use super::call::{Call, Value, index};
 use super::constant::{Constant, broadcast_dims, elements};
 use super::proto::Type;
 use super::stream::{Builder, Plane, Stream};
@@ -139,8 +139,11 @@ pub fn batch_norm(builder: &mut Builder, call: &Call) -> Outcome<Value> {
 
 /// Marks the stream; the hardware gives the softmax's inputs, whatever its axis.
 pub fn softmax(builder: &mut Builder, call: &Call) -> Outcome<Value> {
-    let softmax = Some(format!("{} ({})", builder.name.escape_debug(), call.operator()).into());
-    Ok(Stream { softmax, ..call.stream(0)?.clone() }.into())
+    let (x, by_axis) = (call.stream(0)?, call.opset >= 13);
+    let axis = index(call.int("axis", if by_axis { -1 } else { 1 })?, x.dims.len()).unwrap_or(x.dims.len().max(1) - 1);
+    let scores = x.dims.iter().skip(axis).take(if by_axis { 1 } else { usize::MAX }).product();
+    let name = format!("{} ({})", builder.name.escape_debug(), call.operator());
+    Ok(Stream { softmax: Some((name.into(), scores)), ..x.clone() }.into())
 }
 
 pub fn choose(_: &mut Builder, call: &Call) -> Outcome<Value> {

@@ -40,6 +40,8 @@ pub struct Imported {
     /// Without a final softmax.
     pub model: float::Model,
     pub ports: Ports,
+    /// If a final softmax was left out: how many scores it compares at a time.
+    pub softmax: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

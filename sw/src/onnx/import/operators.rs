@@ -39,6 +39,9 @@ fn find(domain: &str, name: &str) -> Option<Operator> {
         ("Quant" | "IntQuant", _) if QONNX_DOMAINS.contains(&domain) => {
             return operator(&["narrow", "rounding_mode", "signed"], Anything, quantisers::quant);
         }
+        ("Trunc", _) if QONNX_DOMAINS.contains(&domain) => {
+            return operator(&["narrow", "rounding_mode", "signed"], Reals, quantisers::trunc);
+        }
         ("BipolarQuant", _) if QONNX_DOMAINS.contains(&domain) => return operator(&[], Reals, quantisers::bipolar),
         ("QuantizeLinear" | "DequantizeLinear", "com.microsoft") | (_, "" | "ai.onnx") => {}
         _ => return None,
@@ -114,9 +117,11 @@ pub fn screen(call: &Call) -> Outcome<Operator> {
     }
     let mode = call.text("mode", "constant")?;
     let trains_by_default = call.opset < 7 && ["BatchNormalization", "Dropout"].contains(&name);
+    // Before opset 14, only training makes a batch normalisation give its statistics too.
+    let gives_statistics = name == "BatchNormalization" && node.outputs.iter().skip(1).any(|output| !output.is_empty());
     if mode != "constant" {
         refuse!("the mode {mode:?} is not supported; pad with a constant");
-    } else if call.flag("training_mode", trains_by_default)? {
+    } else if gives_statistics || call.flag("training_mode", trains_by_default)? {
         refuse!("it is in training mode; export the model for inference");
     } else if call.ints("kernel_shape")?.is_some_and(|kernel| kernel.len() > 2) {
         refuse!("windows have one or two dimensions");
@@ -128,7 +133,7 @@ impl Operator {
     pub fn run(&self, builder: &mut Builder, call: &Call) -> Outcome<Value> {
         for input in call.inputs.iter().flatten() {
             match input {
-                Value::Stream(Stream { softmax: Some(softmax), .. }) if self.takes < Takes::Anything => {
+                Value::Stream(Stream { softmax: Some((softmax, _)), .. }) if self.takes < Takes::Anything => {
                     refuse!("it reads {softmax}, which is supported only as the last layer");
                 }
                 Value::Stream(x) if x.codes.is_some() && self.takes < Takes::Codes => {

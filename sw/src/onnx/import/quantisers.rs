@@ -5,7 +5,7 @@ use super::constant::{Constant, broadcast_dims, data_type, offsets, strides};
 use super::proto::Type;
 use super::stream::{Builder, Stream};
 use super::{Outcome, refuse};
-use crate::fixed::{Format, MAX_BITS};
+use crate::fixed::{Format, MAX_BITS, MAX_EXACT_BITS, Quantiser, Rounding};
 use crate::float::Op;
 
 /// `real = (code - zero_point) * scale`, where both broadcast to the tensor.
@@ -65,6 +65,21 @@ impl Grid {
             None => (builder.affine(&x, &self.scale.map(Type::Double, f64::recip), &self.zero_point)?, codes),
         };
         Ok(Stream { codes: Some(format), ..builder.pointwise(&x, Op::Quantise(format)) })
+    }
+
+    /// QONNX's codes of `x`, as real values. It adds the zero point before it rounds, where ONNX adds it after.
+    fn round(&self, builder: &mut Builder, x: &Stream, codes: Format, rounding: Rounding) -> Outcome<Stream> {
+        let x = builder.reshape(x, broadcast_dims(&x.dims, &self.scale.dims)?)?;
+        let order_is_free = |format: &Format| match rounding {
+            Rounding::Floor | Rounding::Ceiling => true,
+            Rounding::HalfEven => format.zero_point % 2 == 0,
+            _ => format.zero_point == 0,
+        };
+        let (x, format) = match self.format(codes).filter(order_is_free) {
+            Some(format) => (x, format),
+            None => (builder.affine(&x, &self.scale.map(Type::Double, f64::recip), &self.zero_point)?, codes),
+        };
+        Ok(Stream { codes: Some(format), ..builder.pointwise(&x, Quantiser { format, rounding }.into()) })
     }
 
     /// The real values of the codes of `x`; free if they were made on this grid.
@@ -142,41 +157,86 @@ pub fn bipolar(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     signs(builder, call.input(0)?, &Grid::new(call, |list| Ok(list.clone()))?)
 }
 
+fn rounding_mode(call: &Call, default: &str) -> Outcome<Rounding> {
+    Ok(match call.text("rounding_mode", default)?.to_uppercase().as_str() {
+        "ROUND" | "HALF_EVEN" => Rounding::HalfEven,
+        "HALF_UP" => Rounding::HalfAwayFromZero,
+        "HALF_DOWN" => Rounding::HalfTowardZero,
+        "FLOOR" => Rounding::Floor,
+        "CEIL" => Rounding::Ceiling,
+        "UP" => Rounding::AwayFromZero,
+        "DOWN" | "ROUND_TO_ZERO" => Rounding::TowardZero,
+        mode => refuse!("the rounding mode {mode:?} is not one of QONNX's"),
+    })
+}
+
+/// The width that input `at` holds.
+fn width(call: &Call, at: usize, widest: u32) -> Outcome<f64> {
+    let bits = call.constant(at)?.uniform().filter(|bits| bits.fract() == 0.0 && (1.0..=widest.into()).contains(bits));
+    bits.ok_or(format!("its width must be one whole number from 1 to {widest}"))
+}
+
+/// The lowest and the highest code of a width.
+fn ends(bits: f64, signed: bool, narrow: bool) -> [f64; 2] {
+    let (half, cut) = ((bits - 1.0).exp2(), f64::from(narrow));
+    if signed { [cut - half, half - 1.0] } else { [0.0, 2.0 * half - 1.0 - cut] }
+}
+
+/// `x` on `grid`, rounded and held between two codes.
+fn rounded(builder: &mut Builder, x: &Value, grid: &Grid, [low, high]: [f64; 2], rounding: Rounding) -> Outcome<Value> {
+    Ok(match x {
+        Value::Stream(x) => {
+            let codes = Format { low: low as i32, high: high as i32, scale: 1.0, zero_point: 0 };
+            let x = grid.round(builder, x, codes, rounding)?;
+            grid.dequantise(builder, &x)?.into()
+        }
+        Value::Constant(x) => {
+            let code = |x: f64, zero: f64| rounding.apply((x + zero).clamp(low, high));
+            grid.dequantise_constant(&grid.scaled(x)?.zip(&grid.zero_point, Type::Double, code)?)?.into()
+        }
+    })
+}
+
 pub fn quant(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     let (x, grid) = (call.input(0)?, Grid::new(call, |list| Ok(list.clone()))?);
     let (signed, narrow) = (call.flag("signed", true)?, call.flag("narrow", true)?);
-    let widest = if matches!(x, Value::Constant(_)) { 32 } else { MAX_BITS };
-    let bits = call.constant(3)?.uniform().filter(|bits| bits.fract() == 0.0 && (1.0..=widest.into()).contains(bits));
-    let bits = bits.ok_or(format!("its width must be one whole number from 1 to {widest}"))?;
-    let (half, cut) = ((bits - 1.0).exp2(), f64::from(narrow));
-    let (low, high) = if signed { (cut - half, half - 1.0) } else { (0.0, 2.0 * half - 1.0 - cut) };
-    let mode = call.text("rounding_mode", "ROUND")?.to_uppercase();
-    let nearest = ["ROUND", "HALF_EVEN"].contains(&mode.as_str());
+    let bits = width(call, 3, if matches!(x, Value::Constant(_)) { 32 } else { MAX_EXACT_BITS - 1 })?;
+    let rounding = rounding_mode(call, "ROUND")?;
     match x {
         Value::Stream(x) if x.softmax.is_some() => Ok(x.clone().into()),
         Value::Stream(Stream { codes: Some(_), .. }) => refuse!("its input must be real numbers"),
         // QONNX's executor reads one signed bit as -1 or 1.
         _ if signed && bits == 1.0 && grid.zero_point.uniform() == Some(0.0) => signs(builder, x, &grid),
         _ if signed && bits == 1.0 => refuse!("one signed bit needs a zero point of 0"),
-        Value::Stream(x) if nearest => {
-            let x =
-                grid.quantise(builder, x, Format { low: low as i32, high: high as i32, scale: 1.0, zero_point: 0 })?;
-            Ok(grid.dequantise(builder, &x)?.into())
-        }
-        Value::Constant(x) if nearest || mode == "FLOOR" || mode == "CEIL" => {
-            let round = if nearest {
-                f64::round_ties_even
-            } else if mode == "FLOOR" {
-                f64::floor
-            } else {
-                f64::ceil
-            };
-            let codes =
-                grid.scaled(x)?.zip(&grid.zero_point, Type::Double, |x, zero| round((x + zero).clamp(low, high)))?;
-            Ok(grid.dequantise_constant(&codes)?.into())
-        }
-        _ => refuse!("the rounding mode {mode:?} is not supported here; use ROUND"),
+        _ => rounded(builder, x, &grid, ends(bits, signed, narrow), rounding),
     }
+}
+
+/// Rounds to codes, and then drops their low bits. With five inputs, it neither saturates nor restores the scale.
+/// With six, the fifth is the output's scale.
+pub fn trunc(builder: &mut Builder, call: &Call) -> Outcome<Value> {
+    let (grid, rounding) = (Grid::new(call, |list| Ok(list.clone()))?, rounding_mode(call, "FLOOR")?);
+    let (unbounded, number) = (ends(MAX_EXACT_BITS.into(), true, true), Constant::scalar);
+    let (factor, bounds, output) = if call.inputs.len() > 5 {
+        let scale = call.constant(4)?;
+        let factor = scale.zip(&grid.scale, Type::Double, |after, before| (after / before).log2().round().exp2())?;
+        let bounds = ends(width(call, 5, MAX_EXACT_BITS - 1)?, call.flag("signed", true)?, call.flag("narrow", false)?);
+        let zero_point = grid.zero_point.zip(&factor, Type::Double, |zero, factor| zero / factor)?;
+        (factor, bounds, Grid { scale: scale.clone(), zero_point })
+    } else {
+        let dropped = width(call, 3, 32)? - width(call, 4, 32)?;
+        (number(dropped.exp2()), unbounded, Grid { scale: grid.scale.clone(), zero_point: grid.zero_point.clone() })
+    };
+    if !factor.values.iter().all(|factor| (*factor as f32).is_normal()) {
+        refuse!("its output's scale must be positive");
+    }
+    let whole = Format { low: unbounded[0] as i32, high: unbounded[1] as i32, scale: 1.0, zero_point: 0 };
+    let x = grid.round(builder, call.stream(0)?, whole, Rounding::HalfEven)?;
+    let codes = Grid { scale: number(1.0), zero_point: number(0.0) }.dequantise(builder, &x)?;
+    let x = builder.affine(&codes, &factor.map(Type::Double, f64::recip), &number(0.0))?;
+    let format = Format { low: bounds[0] as i32, high: bounds[1] as i32, ..whole };
+    let x = Stream { codes: Some(format), ..builder.pointwise(&x, Quantiser { format, rounding }.into()) };
+    Ok(output.dequantise(builder, &x)?.into())
 }
 
 /// A stream whose values are the integers that `x` holds, if it holds any.

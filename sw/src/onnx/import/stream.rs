@@ -20,8 +20,8 @@ pub struct Stream {
     pub places: Rc<Vec<usize>>,
     /// If ONNX holds integers, they are codes of this format, and `tensor` holds their real values.
     pub codes: Option<Format>,
-    /// The node's name and operator, if a softmax of `tensor` is meant.
-    pub softmax: Option<Rc<str>>,
+    /// If a softmax of `tensor` is meant: its node's name and operator, and how many scores it compares at a time.
+    pub softmax: Option<(Rc<str>, usize)>,
 }
 
 /// A tensor seen as a frame: up to two of its axes are the rows and the columns, and the others are the channels.

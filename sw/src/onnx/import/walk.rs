@@ -271,5 +271,5 @@ fn finish(mut builder: Builder, input: Port, y: &Stream) -> Outcome<Imported> {
     let tensor = builder.arrange(y, plane).tensor;
     let model = builder.finish(tensor);
     model.validate().map_err(|invalid| invalid.to_string())?;
-    Ok(Imported { model, ports: Ports { input, output } })
+    Ok(Imported { model, ports: Ports { input, output }, softmax: y.softmax.as_ref().map(|softmax| softmax.1) })
 }
