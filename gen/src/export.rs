@@ -19,6 +19,7 @@ pub fn publish(spec: &Spec, root: &Path) -> Result<String> {
         return Err(Error::input("only a spec with `layers` has a training set to export"));
     };
     let (sensing, mut data) = Sensing::start(spec, layers)?;
+    data.check_repeats()?;
     let is_sensed = layers.sensor.is_some() || spec.data.as_ref().is_some_and(|data| data.motion.is_some());
     let classes = data.test.classes.iter().enumerate().map(|(label, name)| vec![label.to_string(), name.clone()]);
     let mut files =
@@ -51,7 +52,7 @@ fn contact_sheet(set: &Dataset) -> Figure {
         (0..set.classes.len()).map(of_class).filter(|frames| !frames.is_empty()).take(SHEET_CLASSES).collect();
     let tile = |row: usize, frame: usize| {
         let caption = if row == 0 { set.classes[labels[frame] as usize].clone() } else { String::new() };
-        Tile { caption, shape: set.shape, values: set.frame(frame) }
+        Tile { caption, shape: set.shape, values: set.frame(frame) }.reduced()
     };
     let rows = 0..columns.iter().map(Vec::len).min().unwrap_or(0);
     let tiles: Vec<Tile> = rows.flat_map(|row| columns.iter().map(move |frames| tile(row, frames[row]))).collect();

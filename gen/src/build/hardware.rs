@@ -155,6 +155,10 @@ fn scaling(model: &Model, plan: &Plan) -> Result<Figure> {
         Series::new("Other budgets", Style::LineAndMarkers, others),
         Series::new("This design", Style::Markers, [point((plan.multipliers, plan.cycles_per_frame))]),
     ];
-    Ok(Plot { x: Axis::log("Multipliers"), y: Axis::log(format!("Frames/s at {} MHz", plan.clock_mhz)), series }
-        .figure())
+    Ok(Plot {
+        x: Axis::log("Multipliers"),
+        y: Axis::log(format!("Frame rate at {} MHz (frames/s)", plan.clock_mhz)),
+        series,
+    }
+    .figure())
 }

@@ -8,6 +8,10 @@ pub struct Axis {
     pub log: bool,
     /// If any are given, the value `i` stands for the name `i`.
     pub names: Vec<String>,
+    /// On a y axis in percent: what guessing scores, drawn as a line.
+    pub chance: Option<f64>,
+    /// On a y axis: what the error bars are, for the legend. Unless given, they are one standard deviation.
+    pub bars: Option<String>,
 }
 
 /// An axis fitted to its values.
@@ -31,6 +35,14 @@ impl Axis {
         Self { names, ..Self::linear(label) }
     }
 
+    pub fn with_chance(self, percent: f64) -> Self {
+        Self { chance: Some(percent), ..self }
+    }
+
+    pub fn with_bars(self, definition: impl Into<String>) -> Self {
+        Self { bars: Some(definition.into()), ..self }
+    }
+
     pub(super) fn shows(&self, value: f64) -> bool {
         value.is_finite() && !(self.log && value <= 0.0)
     }
@@ -44,7 +56,7 @@ impl Axis {
             let ticks = self.names.iter().enumerate().map(|(at, name)| (at as f64, name.clone())).collect();
             return Scale { log: false, range: [-0.5, self.names.len() as f64 - 0.5], ticks };
         }
-        let values: Vec<f64> = values.filter(|&value| self.shows(value)).collect();
+        let values: Vec<f64> = values.chain(self.chance).filter(|&value| self.shows(value)).collect();
         let placed = || values.iter().map(|&value| if self.log { value.log10() } else { value });
         let (low, high) = (placed().reduce(f64::min).unwrap_or(0.0), placed().reduce(f64::max).unwrap_or(1.0));
         let around_one_value = if self.log { 0.35 } else { 0.1 * high.abs().max(0.1) };

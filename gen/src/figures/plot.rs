@@ -1,17 +1,17 @@
 //! Lines and points on x-y axes.
 
 use super::axis::Scale;
-use super::svg::{Anchor, INK, Svg, text_width, widest};
+use super::legend::Legend;
+use super::svg::{Anchor, GRID, INK, Svg, widest};
 use super::{Axis, Figure, csv};
 
 /// Okabe and Ito's colours, which readers with colour blindness can tell apart.
-const COLOURS: [&str; 7] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
+pub(super) const COLOURS: [&str; 7] = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"];
 /// Markers and dashes keep the series apart in grey print.
 const MARKERS: [&str; 4] =
     ["m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0", "m-3-3h6v6h-6z", "m0-4l4 7h-8z", "m0-4l4 4l-4 4l-4-4z"];
 const DASHES: [&str; 4] = ["none", "6 3", "2 2", "8 3 2 3"];
 const PANEL: [f64; 2] = [360.0, 220.0];
-const LINE_HEIGHT: f64 = 18.0;
 /// A longer series is drawn thinned; its CSV keeps every point.
 const MOST_DRAWN: usize = 4000;
 
@@ -43,7 +43,7 @@ pub enum Style {
 pub struct Point {
     pub x: f64,
     pub y: f64,
-    /// A standard deviation, drawn as a bar either side of `y`.
+    /// Drawn as a bar either side of `y`. The y axis says what it is.
     pub spread: Option<f64>,
 }
 
@@ -70,9 +70,10 @@ pub fn stack(top: &Plot, bottom: &Plot) -> String {
 
 impl Plot {
     pub fn figure(&self) -> Figure {
-        let has_spread = self.points().any(|point| point.spread.is_some());
+        let has_spread = self.bars().is_some();
         let row = |cells: [String; 4]| cells.into_iter().take(3 + usize::from(has_spread)).collect();
-        let header = ["series", &self.x.label, &self.y.label, "standard deviation"].map(String::from);
+        let header = ["series", &self.x.label, &self.y.label, self.y.bars.as_deref().unwrap_or("standard deviation")]
+            .map(String::from);
         let points = self.series.iter().flat_map(|series| {
             series.points.iter().map(|&Point { x, y, spread }| {
                 let spread = spread.map(|spread| (spread as f32).to_string()).unwrap_or_default();
@@ -80,6 +81,12 @@ impl Plot {
             })
         });
         Figure { svg: draw(&[(self, PANEL[1])]), csv: csv([header].into_iter().chain(points).map(row)) }
+    }
+
+    /// What the error bars are, if there are any.
+    fn bars(&self) -> Option<&str> {
+        let definition = self.y.bars.as_deref().unwrap_or("± one standard deviation");
+        self.points().any(|point| point.spread.is_some()).then_some(definition)
     }
 
     fn points(&self) -> impl Iterator<Item = &Point> {
@@ -96,9 +103,8 @@ impl Plot {
             for &Point { x, y, spread } in thinned.filter(|point| self.x.shows(point.x) && self.y.shows(point.y)) {
                 places.push(place(x + shift, y));
                 if let Some(spread) = spread {
-                    let ([x, low], [_, high]) = (place(x + shift, y - spread), place(x + shift, y + spread));
-                    let bar = [[x - 3.0, low], [x + 3.0, low], [x, low], [x, high], [x - 3.0, high], [x + 3.0, high]];
-                    svg.line(&bar, COLOURS[index % COLOURS.len()], "");
+                    let ends = [y - spread, y + spread].map(|y| place(x + shift, y));
+                    svg.error_bar(ends, COLOURS[index % COLOURS.len()]);
                 }
             }
             self.mark(svg, index, &places, &places);
@@ -129,18 +135,14 @@ impl Plot {
 
     /// Draws the legend in rows from the top of the picture, and returns its height and right edge.
     fn draw_legend(&self, svg: &mut Svg, left: f64) -> [f64; 2] {
-        let (mut x, mut y, mut height, mut right) = (left, 0.75 * LINE_HEIGHT, 0.0, 0.0);
+        let mut legend = Legend::new(left, PANEL[0]);
         for (index, series) in self.series.iter().enumerate().filter(|(_, series)| !series.name.is_empty()) {
-            let width = 28.0 + text_width(&series.name);
-            if x > left && x + width > left + PANEL[0] {
-                (x, y) = (left, y + LINE_HEIGHT);
-            }
-            self.mark(svg, index, &[[x, y], [x + 22.0, y]], &[[x + 11.0, y]]);
-            svg.text([x + 28.0, y], Anchor::Start, &series.name);
-            (height, right) = (y, f64::max(right, x + width));
-            x += width + 12.0;
+            let [from, to] = legend.entry(svg, &series.name);
+            self.mark(svg, index, &[from, to], &[[(from[0] + to[0]) / 2.0, from[1]]]);
         }
-        [height, right]
+        self.y.chance.into_iter().for_each(|chance| legend.chance(svg, chance));
+        self.bars().into_iter().for_each(|definition| legend.error_bar(svg, definition));
+        legend.extent
     }
 }
 
@@ -162,7 +164,7 @@ fn draw(panels: &[(&Plot, f64)]) -> String {
         bottom = top + height;
         for (tick, text) in &y.ticks {
             let at = y.place(*tick, [bottom, top]);
-            svg.line(&across.map(|x| [x, at]), "#e6e6e6", "");
+            svg.line(&across.map(|x| [x, at]), GRID, "");
             svg.line(&[[left - 4.0, at], [left, at]], INK, "");
             svg.text([left - 7.0, at], Anchor::End, text);
         }
@@ -171,6 +173,9 @@ fn draw(panels: &[(&Plot, f64)]) -> String {
         }
         svg.rectangle([left, top], [PANEL[0], height], "none", INK);
         svg.turned_text([14.0, top + height / 2.0], Anchor::Middle, 90.0, &plot.y.label);
+        if let Some(chance) = plot.y.chance {
+            svg.chance_line(across.map(|x| [x, y.place(chance, [bottom, top])]));
+        }
         plot.draw_series(&mut svg, |at_x, at_y| [x.place(at_x, across), y.place(at_y, [bottom, top])]);
     }
     let longest = widest(x.ticks.iter().map(|(_, text)| text));

@@ -42,8 +42,12 @@ pub fn stored_frames(folder: &Folder, summary: &Summary, input: Shape) -> Result
 
 /// A user's frames as the network takes them. Labels that are not the network's classes are left out.
 pub fn load_frames(path: &Path, summary: &Summary, input: Shape) -> Result<Dataset> {
-    let mut samples = sw::data::load(path, summary.sensor.as_ref().map_or(input, |sensor| sensor.array))?;
+    let mut samples = summary.schema.load(path, summary.sensor.as_ref().map_or(input, |sensor| sensor.array))?;
     samples.labels.take_if(|labels| !labels.are_among(&summary.classes));
+    let is_numbered = summary.classes.iter().enumerate().all(|(output, class)| *class == output.to_string());
+    if summary.training.is_none() && samples.images && is_numbered && !summary.schema.classes_listed {
+        samples.check_order(&summary.classes)?;
+    }
     match &summary.sensor {
         Some(sensor) if !samples.codes => Ok(sensor.play(samples, &summary.classes)?),
         _ => arrange(samples, &summary.ports.input, input, &summary.classes),
@@ -56,6 +60,14 @@ pub fn arrange(mut samples: Samples, port: &Port, input: Shape, classes: &[Strin
     let (found, wanted) = (axes(&samples.dims), axes(&port.dims));
     let flat = found.iter().product::<usize>() == port.elements() && (found.len() == 1 || wanted.len() == 1);
     if !samples.images && (found == wanted || flat) {
+        if port.channels_first && found != wanted && input.channels > 1 && input.pixels() > 1 {
+            let (path, dims) = (samples.path.display(), &port.dims);
+            return Err(Error::input(format!(
+                "{path}: a flat row is ambiguous for this model: rows have the channel fastest, and the model takes \
+                 {dims:?}, with the channel slowest"
+            ))
+            .help("save the frames as a .npz array in the model's own shape, with the batch first"));
+        }
         if port.channels_first {
             samples.reorder(&port.sources());
         }

@@ -5,7 +5,7 @@ use super::{Calibration, Origin};
 use crate::error::{Error, Result};
 use crate::progress::Progress;
 use crate::spec::{Model, Output, Spec};
-use sw::data::{Dataset, Samples, Source};
+use sw::data::{Dataset, Provenance, Samples, Source};
 use sw::float::{Activation, Op};
 use sw::onnx::{Imported, Preprocessing};
 use sw::quantise::{Meaning, hold_out, own_input_range, random_frames};
@@ -24,19 +24,12 @@ pub fn import(spec: &Spec, model: &Model, progress: &dyn Progress) -> Result<Ori
     super::stand_in_for(&imported.model, model.range, &spec.precision)?;
     let own_range = own_input_range(&imported.model);
     let random = |range| random_frames(imported.model.input, range, RANDOM_FRAMES);
-    let (train, test) = match (&spec.data, model.range.or(own_range)) {
-        (Some(source), Some(_)) => {
-            let (train, test) = frames(source, &imported)?;
-            (model.range.map(random).or(train), test)
+    let (train, test, provenance) = match (&spec.data, model.range.or(own_range)) {
+        (Some(source), range) => {
+            let (train, test, provenance) = frames(source, &imported, range.is_none())?;
+            (model.range.map(random).or(train), test, provenance)
         }
-        (Some(source), None) => match frames(source, &imported)? {
-            (None, all) => match hold_out(&imported.model, &all).map_err(Error::input)? {
-                Some(parts) => (Some(parts.train), parts.test),
-                None => (None, all),
-            },
-            parts => parts,
-        },
-        (None, Some(range)) => (None, random(range)),
+        (None, Some(range)) => (None, random(range), Provenance::default()),
         (None, None) => {
             return Err(Error::input(format!(
                 "{} leaves values unquantised, so it needs frames to calibrate on",
@@ -63,6 +56,7 @@ pub fn import(spec: &Spec, model: &Model, progress: &dyn Progress) -> Result<Ori
         calibration,
         train,
         test,
+        provenance,
         has_data: spec.data.is_some(),
         meaning: classes.filter(|&classes| classes > 1).map_or(Meaning::Values, |classes| Meaning::Scores { classes }),
         softmax: softmax.is_some(),
@@ -79,8 +73,13 @@ fn is_alarm(model: &sw::float::Model) -> bool {
     model.shape(model.output()).elements() == 1 && last.is_some_and(|op| probabilities.contains(op))
 }
 
-/// The calibration frames if they are apart from the test frames, and the test frames.
-fn frames(source: &Source, Imported { model, ports, .. }: &Imported) -> Result<(Option<Dataset>, Dataset)> {
+/// The calibration frames if they are apart from the test frames, and the test frames. One set that `calibrates`
+/// is divided, if it is large enough.
+fn frames(
+    source: &Source,
+    Imported { model, ports, .. }: &Imported,
+    calibrates: bool,
+) -> Result<(Option<Dataset>, Dataset, Provenance)> {
     let output = model.shape(model.output());
     let (first, second) = source.samples(model.input)?;
     let labelled = second.as_ref().filter(|_| first.labels.is_none()).unwrap_or(&first);
@@ -98,13 +97,15 @@ fn frames(source: &Source, Imported { model, ports, .. }: &Imported) -> Result<(
         samples.labels.take_if(|_| classes.is_empty());
         arrange(samples, &ports.input, model.input, &classes)
     };
-    let first = dataset(first)?;
-    Ok(match (second, source.test_fraction) {
-        (Some(test), _) => (Some(first), dataset(test)?),
-        (None, Some(fraction)) if first.frames() > 1 => {
-            let parts = sw::data::split(first, fraction, source.seed.unwrap_or_default());
-            (Some(parts.train), parts.test)
-        }
-        (None, _) => (None, first),
-    })
+    let (schema, recordings) = (source.schema(&first), first.recordings.clone());
+    let (first, second) = (dataset(first)?, second.map(dataset).transpose()?);
+    if second.is_none() && (source.test_fraction.is_none() || first.frames() == 1) {
+        let parts =
+            if calibrates { hold_out(model, &first, recordings.as_deref()).map_err(Error::input)? } else { None };
+        let (train, test) = parts.map_or((None, first), |[train, test]| (Some(train), test));
+        return Ok((train, test, Provenance { schema, ..Provenance::default() }));
+    }
+    let parts = source.divide((first, recordings), second, source.seed.unwrap_or_default())?;
+    parts.check_repeats()?;
+    Ok((Some(parts.train), parts.test, Provenance { schema, ..parts.provenance }))
 }

@@ -20,7 +20,7 @@ use crate::progress::Progress;
 use crate::spec::{Network, Output, Spec};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
-use sw::data::Dataset;
+use sw::data::{Dataset, Provenance, Schema};
 use sw::onnx::Ports;
 use sw::quantise::{self, LayerError, Meaning, Precision};
 use sw::sensor::Programmed;
@@ -46,6 +46,9 @@ pub struct Summary {
     pub output: Port,
     /// Where the data files hold light: the sensor that turns further files into the network's input.
     pub sensor: Option<Programmed>,
+    /// What further data files must agree with.
+    #[serde(default)]
+    pub schema: Schema,
     pub data: Data,
     /// On the whole test set, if it has labels.
     pub accuracy: Option<Accuracy>,
@@ -69,6 +72,8 @@ pub struct Data {
     /// The least and the greatest input value that calibration saw, if its frames were real.
     #[serde(default)]
     pub input_range: Option<[f32; 2]>,
+    /// The test frames that are in the training set too. Builds of release 0.1.0 did not count them.
+    pub repeated_frames: Option<usize>,
 }
 
 /// Where the fixed-point scales come from.
@@ -105,6 +110,7 @@ struct Origin {
     has_data: bool,
     meaning: Meaning,
     softmax: bool,
+    provenance: Provenance,
     training: Option<Training>,
     files: Vec<(String, String)>,
 }
@@ -141,7 +147,8 @@ pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> 
     };
     let (fixed, fidelity) = fixed_point::quantise(&origin, &spec.precision, progress)?;
     let input_range = origin.input_range().or_else(|| origin.has_data.then(|| quantise::input_range(&origin.test)));
-    let Origin { float, ports, sensor, calibration, train, test, softmax, training, mut files, .. } = origin;
+    let Origin { float, ports, sensor, calibration, train, test, provenance, softmax, training, mut files, .. } =
+        origin;
     let quantisation = quantise::measure(&float, &fixed, &test);
 
     let accuracy = test.labels.as_ref().map(|labels| {
@@ -159,7 +166,14 @@ pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> 
         input,
         output,
         sensor,
-        data: Data { calibration, train_frames, test_frames, input_range },
+        data: Data {
+            calibration,
+            train_frames,
+            test_frames,
+            input_range,
+            repeated_frames: Some(provenance.repeated_frames),
+        },
+        schema: provenance.schema,
         accuracy,
         training,
         quantisation,

@@ -1,6 +1,6 @@
 //! How well a classifier does on its test set.
 
-use crate::figures::{self, Tile};
+use crate::figures::{self, Confusion, Tile};
 use serde::{Deserialize, Serialize};
 use sw::data::Dataset;
 
@@ -13,17 +13,21 @@ pub struct Accuracy {
     pub fixed: f64,
 }
 
-/// The confusion matrix, and the first misclassified frames if there are any.
+/// The confusion matrices, the recall of each class, and the first misclassified frames if there are any.
 pub fn figures(test: &Dataset, labels: &[u32], predictions: &[u32]) -> Vec<(String, String)> {
     let class = |classes: &[u32], frame: usize| &test.classes[classes[frame] as usize];
-    let tile = |frame: usize| Tile {
-        caption: format!("{} as {}", class(labels, frame), class(predictions, frame)),
-        shape: test.shape,
-        values: test.frame(frame),
+    let tile = |frame: usize| {
+        let caption = format!("{} as {}", class(labels, frame), class(predictions, frame));
+        Tile { caption, shape: test.shape, values: test.frame(frame) }.reduced()
     };
     let wrong = (0..labels.len()).filter(|&frame| labels[frame] != predictions[frame]);
     let tiles: Vec<Tile> = wrong.take(MISTAKES_SHOWN).map(tile).collect();
     let mistakes = (!tiles.is_empty()).then(|| figures::sheet(&tiles, 3).files("figures/misclassified"));
-    let confusion = figures::confusion(&test.classes, labels, predictions).files("figures/confusion");
-    confusion.into_iter().chain(mistakes.into_iter().flatten()).collect()
+    let confusion = Confusion::new(&test.classes, labels, predictions);
+    let scores = [
+        confusion.counts().files("figures/confusion"),
+        confusion.normalised().files("figures/confusion_normalised"),
+        figures::recall(&confusion).files("figures/recall"),
+    ];
+    scores.into_iter().chain(mistakes).flatten().collect()
 }

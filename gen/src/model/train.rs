@@ -14,12 +14,14 @@ pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: 
     let Layers { architecture, recipe, .. } = layers;
     progress.start("Data", 0);
     let (sensing, mut data) = Sensing::start(spec, layers)?;
-    let Split { train, test } = &data;
+    data.check_repeats()?;
+    let Split { train, test, provenance } = &data;
     progress.advance(0, &format!("{} training and {} test frames of {}", train.frames(), test.frames(), train.shape));
 
     progress.start("Training", recipe.epochs);
     let (front_end, checkpoint) = (sensing.front_end.clone(), checkpoint.map(Path::to_owned));
-    let options = Options { input_bits: spec.precision.input.unwrap_or(DEFAULT_BITS), front_end, checkpoint };
+    let input_bits = spec.precision.input.unwrap_or(DEFAULT_BITS);
+    let options = Options { input_bits, front_end, checkpoint, groups: provenance.groups.clone() };
     let trained = sw::train::train(architecture, recipe, train, test, &options, |epoch: &Epoch| {
         let (loss, accuracy) = (epoch.train.loss, 100.0 * epoch.test.accuracy);
         progress.advance(epoch.epoch, &format!("loss {loss:.4}, test accuracy {accuracy:.2}%"));
@@ -33,8 +35,8 @@ pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: 
 
     let sw::train::Trained { model, history, images_per_second, quantisation_aware, fit, kernel, .. } = trained;
     let (sensor, kernel_files) = sensing.settle(kernel, &mut data, ["figures/kernel", "kernel_levels.csv"])?.unzip();
-    let files = [curves(&history), kernel_files.unwrap_or_default()].concat();
-    let Split { train, test } = data;
+    let files = [curves(&history, data.test.commonest_share()), kernel_files.unwrap_or_default()].concat();
+    let Split { train, test, provenance } = data;
     Ok(Origin {
         ports: sw::onnx::Ports::channels_last(&model),
         sensor: sensor.filter(|_| spec.data.as_ref().is_some_and(|data| data.motion.is_none())),
@@ -45,12 +47,13 @@ pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: 
         has_data: true,
         meaning: Meaning::Scores { classes: layers.classes() },
         softmax: layers.softmax,
+        provenance,
         training: Some(Training { images_per_second, quantisation_aware, fit, history }),
         files,
     })
 }
 
-fn curves(history: &[Epoch]) -> Vec<(String, String)> {
+fn curves(history: &[Epoch], chance: f64) -> Vec<(String, String)> {
     let sets = |value: fn(&Score) -> f32| {
         let curve = |set: fn(&Epoch) -> Option<&Score>| {
             history.iter().filter_map(set).map(|score| value(score).into()).collect::<Vec<f64>>()
@@ -64,8 +67,9 @@ fn curves(history: &[Epoch]) -> Vec<(String, String)> {
     };
     let rates = history.iter().map(|epoch| epoch.learning_rate.into()).collect();
     [
-        by_epoch(Axis::linear("Loss"), &sets(|score| score.loss)).files("figures/loss"),
-        by_epoch(Axis::linear("Accuracy (%)"), &sets(|score| 100.0 * score.accuracy)).files("figures/accuracy"),
+        by_epoch(Axis::linear("Cross-entropy loss (nats)"), &sets(|score| score.loss)).files("figures/loss"),
+        by_epoch(Axis::linear("Accuracy (%)").with_chance(100.0 * chance), &sets(|score| 100.0 * score.accuracy))
+            .files("figures/accuracy"),
         by_epoch(Axis::log("Learning rate"), &[("", rates)]).files("figures/learning_rate"),
     ]
     .concat()

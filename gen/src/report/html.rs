@@ -25,6 +25,7 @@ pub fn page(report: &Report, svg: &Figures) -> String {
                 p.quiet { "Built by Systole " (env!("CARGO_PKG_VERSION")) @if let Some(top) = &report.top { ". Top module " code { (top) } } "." }
                 @for warning in &report.warnings { p.warning { (warning) } }
                 (cards(report))
+                @if let Some(repeats) = text::repeats(report) { p { (repeats) "." } }
                 p { (text::fidelity(report)) @if report.softmax_left_out { " " (text::SOFTMAX) } }
                 @if let (Some(hardware), Some(simulation)) = (&report.hardware, &report.simulation) {
                     (pipeline(hardware, simulation))
@@ -45,7 +46,9 @@ pub fn page(report: &Report, svg: &Figures) -> String {
                 @if svg.contains_key("confusion") {
                     h2 { "Test set" }
                     (figures(svg, &[
-                        ("confusion", "Fixed point, on the whole test set."),
+                        ("confusion_normalised", "Fixed point, on the whole test set. Each row adds up to 100%."),
+                        ("confusion", "The same, in frames."),
+                        ("recall", "The share of each class's test frames that fixed point names correctly."),
                         ("misclassified", "The first misclassified frames: the true class, and the one given."),
                     ]))
                 }

@@ -118,12 +118,19 @@ pub fn saturation(values: usize) -> String {
     format!("{} input values lie outside the port's range, and saturate", count(values))
 }
 
+/// Says how many test frames are not held out, if any.
+pub fn repeats(report: &Report) -> Option<String> {
+    let (repeated, frames) = (report.data.repeated_frames.filter(|&repeated| repeated > 0)?, report.data.test_frames);
+    Some(format!("{} of the {} test frames repeat frames of the training set", count(repeated), count(frames)))
+}
+
 pub fn summary(report: &Report) -> String {
     let mut lines: Vec<_> = report.warnings.iter().map(|warning| ("warning", warning.clone())).collect();
     if let (Some(float), Some(fixed)) = (report.accuracy.float, report.accuracy.fixed) {
         let (float, fixed) = (percent(float), percent(fixed));
         lines.push(("accuracy", format!("float {float}, fixed point {fixed} on {}", scored_frames(report))));
     }
+    lines.extend(repeats(report).map(|line| ("data", line)));
     lines.push(("check", fidelity(report)));
     lines.extend(report.softmax_left_out.then(|| ("output", SOFTMAX.into())));
     lines.push(match &report.training {

@@ -19,6 +19,8 @@ pub(super) struct Record {
     /// For people who open the file.
     settings: String,
     pub accuracy: Option<Accuracy>,
+    /// The share of the test set's commonest class. Records of release 0.1.0 have none.
+    pub chance: Option<f64>,
     pub planned: Option<Planned>,
 }
 
@@ -119,5 +121,7 @@ fn record(grid: &Grid, run: &Run, scored: &Scored) -> Outcome {
         .map_err(|error| error.to_string())?;
     let planned =
         plan.map(|(plan, _)| Planned { cycles_per_frame: plan.cycles_per_frame, multipliers: plan.multipliers });
-    Ok(Record { format: FORMAT, settings: grid.describe(run), accuracy: scored.summary.accuracy, planned })
+    let accuracy = scored.summary.accuracy;
+    let chance = accuracy.map(|_| scored.test.commonest_share());
+    Ok(Record { format: FORMAT, settings: grid.describe(run), accuracy, chance, planned })
 }

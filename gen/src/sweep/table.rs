@@ -2,6 +2,7 @@
 
 use super::grid::Grid;
 use super::runs::{Outcome, Record};
+use super::words;
 use crate::figures::{Axis, Figure, Plot, Point, Series, Style, csv};
 use std::collections::BTreeMap;
 
@@ -14,6 +15,8 @@ struct Measure {
     /// The axis's label and the stem of the plots' files, if it is plotted.
     plot: Option<(&'static str, &'static str)>,
     decimals: usize,
+    /// Whether its plots show what guessing scores.
+    has_chance: bool,
     of: fn(&Record) -> Option<f64>,
 }
 
@@ -22,21 +25,30 @@ const MEASURES: [Measure; 4] = [
         name: "fixed_accuracy_percent",
         plot: Some(("Test accuracy, fixed point (%)", "accuracy")),
         decimals: 2,
+        has_chance: true,
         of: |record| Some(100.0 * record.accuracy?.fixed),
     },
     Measure {
         name: "float_accuracy_percent",
         plot: None,
         decimals: 2,
+        has_chance: true,
         of: |record| Some(100.0 * record.accuracy?.float),
     },
     Measure {
         name: "cycles_per_frame",
-        plot: Some(("Cycles per frame", "cycles")),
+        plot: Some(("Frame period (clock cycles)", "cycles")),
         decimals: 0,
+        has_chance: false,
         of: |record| Some(record.planned?.cycles_per_frame as f64),
     },
-    Measure { name: "multipliers", plot: None, decimals: 0, of: |record| Some(record.planned?.multipliers as f64) },
+    Measure {
+        name: "multipliers",
+        plot: None,
+        decimals: 0,
+        has_chance: false,
+        of: |record| Some(record.planned?.multipliers as f64),
+    },
 ];
 
 pub(super) struct Results<'a> {
@@ -133,14 +145,23 @@ impl<'a> Results<'a> {
         }
         let style = if axis.names.is_empty() { Style::LineAndMarkers } else { Style::Markers };
         let series = lines.into_iter().map(|(others, mut points)| {
-            let setting = |&(other, value): &(usize, usize)| {
-                let name = varied[other].key.rsplit('.').next().unwrap_or_default();
-                format!("{name} = {}", varied[other].values[value])
-            };
+            let setting =
+                |&(other, value): &(usize, usize)| words::setting(&varied[other].key, &varied[other].values[value]);
             points.sort_by(|a, b| a.x.total_cmp(&b.x));
             Series { name: others.iter().map(setting).collect::<Vec<_>>().join(", "), style, points }
         });
-        Plot { x: axis, y: Axis::linear(label), series: series.collect() }.figure()
+        let chance = self.outcomes.iter().flatten().filter_map(|record| record.chance).reduce(f64::max);
+        let chance = chance.filter(|_| measure.has_chance).map(|share| 100.0 * share);
+        Plot { x: axis, y: Axis { chance, ..Axis::linear(label).with_bars(self.bars()) }, series: series.collect() }
+            .figure()
+    }
+
+    /// What the plots' error bars are. Runs that failed leave some combinations with fewer seeds.
+    fn bars(&self) -> String {
+        let seeds = || self.records.iter().map(Vec::len).filter(|&seeds| seeds > 1);
+        let (least, most) = (seeds().min().unwrap_or(1), seeds().max().unwrap_or(1));
+        let count = if least == most { most.to_string() } else { format!("{least} to {most}") };
+        format!("± one standard deviation about the mean of {count} seeds")
     }
 }
 
@@ -150,17 +171,12 @@ fn cell(value: Option<f64>) -> String {
 
 /// The axis of a key, and the place of each value on it.
 fn axis(key: &str, values: &[String]) -> (Axis, Vec<f64>) {
-    let unit = [("_ms", "ms"), ("_na", "nA"), ("_hz", "Hz"), ("_mhz", "MHz")]
-        .into_iter()
-        .find_map(|(suffix, unit)| Some(format!("{} ({unit})", key.strip_suffix(suffix)?)));
-    let mut label = unit.as_deref().unwrap_or(key).replace(['.', '_'], " ");
-    if let Some(initial) = label.get_mut(..1) {
-        initial.make_ascii_uppercase();
-    }
+    let label = words::axis_label(key);
     let numbers: Option<Vec<f64>> =
         values.iter().map(|value| value.parse().ok().filter(|x: &f64| x.is_finite())).collect();
     let Some(numbers) = numbers else {
-        return (Axis::named(label, values.to_vec()), (0..values.len()).map(|place| place as f64).collect());
+        let names = values.iter().map(|value| words::value(value)).collect();
+        return (Axis::named(label, names), (0..values.len()).map(|place| place as f64).collect());
     };
     let (low, high) = numbers.iter().fold((f64::MAX, f64::MIN), |(low, high), &x| (low.min(x), high.max(x)));
     (Axis { log: low > 0.0 && high >= LOG_RATIO * low, ..Axis::linear(label) }, numbers)

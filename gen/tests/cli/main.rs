@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod board;
 mod build;
+mod data;
 mod judge;
 mod refusals;
 #[cfg(unix)]

@@ -33,7 +33,7 @@ fn a_linear_classifier_cannot_tell_the_direction() {
 fn a_trained_kernel_lands_on_the_devices_levels() {
     let project = Project::tiny();
     project.write("tiny.yaml", format!("{TINY}sensor: {{kernel: trained, maps: 2, levels: [-8, 0, 3, 10]}}"));
-    project.run("build tiny.yaml --test frames.npz -o out").succeeds();
+    project.run("build tiny.yaml --test other.npz -o out").succeeds();
     let levels = project.read("out/kernel_levels.csv");
     assert_eq!(levels.lines().count(), 1 + 2 * 9);
     let is_level = |line: &str| [",0,-8,-0.8", ",1,0,0", ",2,3,0.3", ",3,10,1"].iter().any(|end| line.ends_with(end));
@@ -47,10 +47,10 @@ fn a_trained_kernel_lands_on_the_devices_levels() {
 fn exported_codes_are_what_the_build_makes_of_the_light() {
     let project = Project::tiny();
     project.write("tiny.yaml", format!("{TINY}sensor: {{kernel: sobel_y}}"));
-    for command in ["train tiny.yaml --test frames.npz -o out", "data tiny.yaml --test frames.npz -o out"] {
+    for command in ["train tiny.yaml --test other.npz -o out", "data tiny.yaml --test other.npz -o out"] {
         project.run(command).succeeds();
     }
-    project.run("predict out --data frames.npz -o light.npy").succeeds();
+    project.run("predict out --data other.npz -o light.npy").succeeds();
     project.run("predict out --data out/test.npz -o codes.npy").succeeds();
     assert_eq!(project.array("light.npy"), project.array("codes.npy"));
     assert!(project.array("out/test.npz").iter().any(|&code| code < 0.0));

@@ -53,17 +53,22 @@ impl Project {
         Self(tempfile::tempdir().unwrap())
     }
 
-    /// Holds `tiny.yaml` and `frames.npz`.
+    /// Holds `tiny.yaml`, `frames.npz`, and like frames in `other.npz`.
     pub fn tiny() -> Self {
         let project = Self::empty();
         project.write("tiny.yaml", TINY);
-        project.write_frames("frames.npz", 200);
+        project.write_frames_of_contrast("frames.npz", 200, 150);
+        project.write_frames("other.npz", 200);
         project
     }
 
-    /// Noisy 4x4 frames whose top or bottom half is the brighter.
+    /// Noisy 4x4 frames whose top or bottom half is the brighter. None is among those that `frames.npz` starts with.
     pub fn write_frames(&self, name: &str, frames: usize) {
-        let pixel = |at: usize| (at * 7919 % 101 + if at % 16 / 8 == at / 16 % 2 { 150 } else { 0 }) as u8;
+        self.write_frames_of_contrast(name, frames, 149);
+    }
+
+    fn write_frames_of_contrast(&self, name: &str, frames: usize, contrast: usize) {
+        let pixel = |at: usize| (at * 7919 % 101 + if at % 16 / 8 == at / 16 % 2 { contrast } else { 0 }) as u8;
         let mut file = sw::data::NpzWriter::new(File::create(self.path(name)).unwrap());
         file.array("x", &[frames, 4, 4], &Vec::from_iter((0..frames * 16).map(pixel))).unwrap();
         file.array("y", &[frames], &Vec::from_iter((0..frames as u32).map(|frame| frame % 2))).unwrap();

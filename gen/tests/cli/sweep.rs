@@ -24,6 +24,8 @@ fn results_are_the_mean_and_spread_of_separate_runs() {
     let means = column(&results, "fixed_accuracy_percent_mean");
     assert!((means[0] - mean).abs() < 1e-3 && means[1] > 95.0, "{results}");
     assert_eq!(project.read("sweep/accuracy_by_training_learning_rate.csv").lines().count(), 3);
+    let plot = project.read("sweep/accuracy_by_training_learning_rate.svg");
+    assert!([">Learning rate<", ">Chance, 50%<", "the mean of 3 seeds<"].iter().all(|text| plot.contains(text)));
 }
 
 #[test]

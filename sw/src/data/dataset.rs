@@ -1,10 +1,10 @@
-//! A set of frames of one shape, and its division into training and test frames.
+//! A set of frames of one shape.
 
 use super::Values;
+use super::split::Set;
 use super::values::each_form;
 use crate::graph::Shape;
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Dataset {
@@ -13,12 +13,6 @@ pub struct Dataset {
     /// An index into `classes` for each frame, where known.
     pub labels: Option<Vec<u32>>,
     pub classes: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Split {
-    pub train: Dataset,
-    pub test: Dataset,
 }
 
 impl Dataset {
@@ -37,6 +31,11 @@ impl Dataset {
         frame
     }
 
+    /// The accuracy of naming the commonest class every time; 0 with no labels.
+    pub fn commonest_share(&self) -> f64 {
+        commonest_share(self.labels.clone().unwrap_or_default())
+    }
+
     /// A copy of these frames, in this order.
     pub fn select(&self, frames: &[usize]) -> Self {
         let size = self.shape.elements();
@@ -45,13 +44,6 @@ impl Dataset {
         });
         let labels = self.labels.as_ref().map(|labels| frames.iter().map(|&frame| labels[frame]).collect());
         Self { shape: self.shape, values, labels, classes: self.classes.clone() }
-    }
-
-    pub fn shuffle(&mut self, seed: u64) {
-        let mut random = ChaCha8Rng::seed_from_u64(seed);
-        for frame in (1..self.frames()).rev() {
-            self.swap(random.random_range(0..=frame), frame);
-        }
     }
 
     fn swap(&mut self, earlier: usize, later: usize) {
@@ -79,21 +71,32 @@ impl Dataset {
     }
 }
 
-/// Holds out `fraction` of each class, drawn by `seed`. Both parts are shuffled.
-/// A class of two frames or more has a frame in each part.
-pub fn split(mut all: Dataset, fraction: f64, seed: u64) -> Split {
-    all.shuffle(seed);
-    let labels = all.labels.clone().unwrap_or_else(|| vec![0; all.frames()]);
-    let mut counts = vec![0_usize; all.classes.len().max(1)];
-    labels.iter().for_each(|&label| counts[label as usize] += 1);
-    let quota = |count: usize| ((count as f64 * fraction).round() as usize).max(1).min(count.saturating_sub(1));
-    let mut quotas: Vec<usize> = counts.into_iter().map(quota).collect();
-    let (held, kept): (Vec<usize>, Vec<usize>) = (0..labels.len()).partition(|&frame| {
-        let quota = &mut quotas[labels[frame] as usize];
-        quota.checked_sub(1).map(|left| *quota = left).is_some()
-    });
-    let test = all.select(&held);
-    kept.iter().enumerate().for_each(|(to, &from)| all.swap(to, from));
-    all.truncate(kept.len());
-    Split { train: all, test }
+pub(crate) fn commonest_share(mut labels: Vec<u32>) -> f64 {
+    labels.sort_unstable();
+    labels.chunk_by(u32::eq).map(<[u32]>::len).max().unwrap_or(0) as f64 / labels.len().max(1) as f64
+}
+
+impl Set for Dataset {
+    fn labels(&self) -> Option<(&[u32], &[String])> {
+        Some((self.labels.as_ref()?, &self.classes))
+    }
+
+    fn digests(&self) -> Vec<u64> {
+        let size = self.shape.elements();
+        (0..self.frames()).into_par_iter().map(|frame| self.values.digest(frame * size..(frame + 1) * size)).collect()
+    }
+
+    /// The first set is made in place.
+    fn part(mut self, first: &[usize], second: &[usize]) -> [Self; 2] {
+        let second = self.select(second);
+        let (mut places, mut occupants) = (Vec::from_iter(0..self.frames()), Vec::from_iter(0..self.frames()));
+        for (to, &frame) in first.iter().enumerate() {
+            let from = places[frame];
+            self.swap(to, from);
+            places[occupants[to]] = from;
+            occupants.swap(to, from);
+        }
+        self.truncate(first.len());
+        [self, second]
+    }
 }

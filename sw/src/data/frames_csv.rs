@@ -1,11 +1,15 @@
 //! Tables with a frame in each row.
 
+use super::samples::Contents;
 use super::table::{Row, Table, is_number};
 use super::{Fault, Labels, MAX_FRAME_ELEMENTS, Values, quote, refuse};
+use std::collections::HashMap;
+use unicode_normalization::UnicodeNormalization;
 
 const LABEL_NAMES: [&str; 3] = ["label", "labels", "class"];
 /// Columns that number the rows.
 const INDEX_NAMES: [&str; 3] = ["id", "index", "unnamed: 0"];
+const RECORDING_NAME: &str = "recording";
 const SUMMARY_NAMES: [&str; 5] = ["total", "totals", "sum", "mean", "average"];
 
 fn is_one_of(names: &[&str], cell: &str) -> bool {
@@ -16,21 +20,29 @@ fn label_column(header: &[String]) -> Option<usize> {
     LABEL_NAMES.iter().find_map(|name| header.iter().position(|cell| is_one_of(&[name], cell)))
 }
 
-/// The dimensions (rows, values in a row), the values and any labels. `elements` is what the network takes.
-pub(super) fn read(text: &str, elements: usize) -> Result<(Vec<usize>, Values, Option<Labels>), Fault> {
-    let table = Table::new(text, |cells| cells.len() > 1 && label_column(cells).is_some())?;
+/// `elements` is what the network takes, and `names` are the columns that it was trained on, if they had names.
+pub(super) fn read(text: &str, elements: usize, names: Option<&[String]>) -> Result<Contents, Fault> {
+    let first_name = names.and_then(<[String]>::first).filter(|name| !is_number(name)).map(|name| folded(name));
+    let table = Table::new(text, |cells| {
+        cells.len() > 1 && (label_column(cells).is_some() || cells.iter().any(|cell| Some(folded(cell)) == first_name))
+    })?;
     let label = label_column(&table.header);
-    let (mut values, mut labels) = (Values::default(), Labels::default());
+    let mut recording = table.header.iter().position(|cell| cell.eq_ignore_ascii_case(RECORDING_NAME));
+    let (mut values, mut labels, mut recordings) = (Values::default(), Labels::default(), Labels::default());
     let (mut columns, mut frame, mut width) = (Vec::new(), Vec::new(), table.header.len());
     let mut summary = None;
     let mut rows = table.rows();
     while let Some(row) = rows.next()? {
         if columns.is_empty() {
-            if label.is_some_and(|label| is_units(row, label)) {
+            if !table.header.is_empty() && is_units(row, label) {
                 continue;
             }
             width = if width == 0 { row.width } else { width };
             columns = value_columns(&table.header, row, width, elements)?;
+            if let Some(names) = names.filter(|_| column_names(&table.header, &columns).is_some()) {
+                columns = named_columns(&table.header, names)?;
+            }
+            recording.take_if(|column| columns.contains(column));
         }
         table.check_width(row, width)?;
         frame.clear();
@@ -38,6 +50,9 @@ pub(super) fn read(text: &str, elements: usize) -> Result<(Vec<usize>, Values, O
             frame.push(table.number(row, column)? as f32);
         }
         values.extend(&frame, 0)?;
+        if let Some(column) = recording {
+            recordings.push(row.cell(column), || table.place(row, column))?;
+        }
         if let Some(label) = label {
             labels.push(row.cell(label), || table.place(row, label))?;
             if is_one_of(&SUMMARY_NAMES, row.cell(label)) {
@@ -51,12 +66,50 @@ pub(super) fn read(text: &str, elements: usize) -> Result<(Vec<usize>, Values, O
     if values.is_empty() {
         refuse!("there are no rows of numbers");
     }
-    Ok((vec![values.len() / columns.len(), columns.len()], values, label.map(|_| labels)))
+    Ok(Contents {
+        labels: label.map(|_| labels),
+        recordings: recording.map(|_| recordings),
+        columns: column_names(&table.header, &columns),
+        ..Contents::new(vec![values.len() / columns.len(), columns.len()], values)
+    })
 }
 
 /// Whether the row gives the columns' units.
-fn is_units(row: &Row, label: usize) -> bool {
-    !row.cells().any(is_number) && !row.cell(label).starts_with(char::is_alphanumeric)
+fn is_units(row: &Row, label: Option<usize>) -> bool {
+    !row.cells().any(is_number) && !label.is_some_and(|label| row.cell(label).starts_with(char::is_alphanumeric))
+}
+
+/// One spelling of a column's name, whatever its case, spacing and encoding of accents.
+fn folded(name: &str) -> String {
+    name.nfkc().filter(|letter| !letter.is_whitespace() && *letter != '_').flat_map(char::to_lowercase).collect()
+}
+
+/// `None` where the columns have no names, or only the numbers that pandas gives them.
+fn column_names(header: &[String], columns: &[usize]) -> Option<Vec<String>> {
+    let names: Vec<String> = columns.iter().map(|&column| header.get(column).cloned()).collect::<Option<_>>()?;
+    names.iter().enumerate().any(|(at, name)| !name.is_empty() && *name != at.to_string()).then_some(names)
+}
+
+/// The column of each name. Where several have one name, they count in the file's order.
+fn named_columns(header: &[String], names: &[String]) -> Result<Vec<usize>, Fault> {
+    let mut spellings: HashMap<String, Vec<usize>> = HashMap::new();
+    header.iter().enumerate().for_each(|(column, name)| spellings.entry(folded(name)).or_default().push(column));
+    let mut columns = Vec::new();
+    for name in names {
+        let alike = spellings.entry(folded(name)).or_default();
+        if alike.is_empty() {
+            refuse!(
+                "there is no column {}, which the network's own data has; columns are matched by name",
+                quote(name)
+            );
+        }
+        // `T` and `t` may be two columns.
+        columns.push(alike.remove(alike.iter().position(|&column| header[column] == *name).unwrap_or(0)));
+    }
+    if let Some(name) = names.iter().find(|name| spellings[&folded(name)].iter().any(|&left| header[left] == **name)) {
+        refuse!("there is one column {} too many, so it is not clear which to take", quote(name));
+    }
+    Ok(columns)
 }
 
 /// The columns that hold the frame, in its order.
@@ -65,8 +118,10 @@ fn value_columns(header: &[String], first: &Row, width: usize, elements: usize) 
     let is_index = |column| name(column).is_some_and(|name| is_one_of(&INDEX_NAMES, name));
     let label = label_column(header);
     let mut columns: Vec<usize> = (0..width).filter(|&column| Some(column) != label && !is_index(column)).collect();
-    // Spare columns are notes, or the unnamed index that pandas and R write first.
-    let is_spare = |column| !is_number(first.cell(column)) || (column == 0 && name(0) == Some(""));
+    // Spare columns are notes, the recording, or the unnamed index that pandas and R write first.
+    let is_recording = |column| name(column).is_some_and(|name| name.eq_ignore_ascii_case(RECORDING_NAME));
+    let is_spare =
+        |column| !is_number(first.cell(column)) || is_recording(column) || (column == 0 && name(0) == Some(""));
     if columns.iter().filter(|&&column| !is_spare(column)).count() == elements {
         columns.retain(|&column| !is_spare(column));
     }

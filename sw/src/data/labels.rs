@@ -1,7 +1,7 @@
 //! Labels as a file gives them, and their mapping to a network's outputs.
 
 use super::{Fault, MAX_CLASSES, quote, refuse};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use unicode_normalization::UnicodeNormalization;
 
 /// One number or name for each sample.
@@ -29,6 +29,14 @@ fn canonical(text: &str) -> String {
     }
 }
 
+/// What names such as `Cat` and `cat.` have in common. Single letters may differ by case alone.
+fn folded(text: &str) -> String {
+    match text.chars().nth(1) {
+        Some(_) => text.trim_end_matches('.').nfkc().collect::<String>().to_lowercase(),
+        None => text.into(),
+    }
+}
+
 impl Labels {
     /// Whether every label is one of `classes`.
     pub fn are_among(&self, classes: &[String]) -> bool {
@@ -37,6 +45,11 @@ impl Labels {
 
     pub(super) fn len(&self) -> usize {
         self.samples.len()
+    }
+
+    /// A number for each sample, the same for the same label.
+    pub(super) fn into_numbers(self) -> Vec<u32> {
+        self.samples
     }
 
     pub(super) fn push(&mut self, text: &str, place: impl FnOnce() -> String) -> Result<(), Fault> {
@@ -89,12 +102,41 @@ impl Labels {
         Ok(name_outputs(names, outputs))
     }
 
-    /// Refuses names such as `Cat` and `cat.`. Single letters may differ by case alone.
+    /// Refuses to guess the outputs of a model that was trained elsewhere. `folders` are the labels as the names of
+    /// folders, if they are that: Keras and PyTorch number those in their order as text.
+    pub(super) fn check_order(&self, classes: &[String], folders: &[String]) -> Result<(), Fault> {
+        const HELP: &str = "list the label of each output in `data.classes`";
+        let numbered = classes == name_outputs(Vec::new(), classes.len());
+        if !numbered && self.distinct.len() < classes.len() {
+            let (names, outputs) = (self.distinct.len(), classes.len());
+            refuse!("there are {names} names for {outputs} outputs, so their outputs are not known; {HELP}");
+        }
+        let mut sorted = folders.to_vec();
+        if numbered {
+            // Some of the folders may be missing here.
+            let width = folders.iter().filter(|name| name.starts_with('0')).map(String::len).max().unwrap_or(1);
+            let present: HashSet<String> = folders.iter().map(|name| canonical(name)).collect();
+            let missing = classes.iter().filter(|class| !present.contains(*class));
+            sorted.extend(missing.map(|class| format!("{class:0>width$}")));
+        }
+        sorted.sort();
+        let differs = |(name, class): (&String, &String)| folders.contains(name) && canonical(name) != *class;
+        if self.are_among(classes) && sorted.iter().zip(classes).any(differs) {
+            refuse!(
+                "the order of the folders is ambiguous: Keras and PyTorch sort them as text ({}), and the model may \
+                 also have {}; {HELP}",
+                list(&sorted),
+                list(classes)
+            );
+        }
+        Ok(())
+    }
+
+    /// Refuses names such as `Cat` and `cat.`.
     fn check_spellings(&self) -> Result<(), Fault> {
         let mut spellings = HashMap::new();
         for Label { text, place } in self.distinct.iter().filter(|label| label.text.chars().nth(1).is_some()) {
-            let folded = text.trim_end_matches('.').nfkc().collect::<String>().to_lowercase();
-            if let Some(other) = spellings.insert(folded, text) {
+            if let Some(other) = spellings.insert(folded(text), text) {
                 let (text, other) = (quote(text), quote(other));
                 refuse!(
                     "{place}: the label {text} looks like {other}; spell them alike, or list both in `data.classes`"
@@ -104,16 +146,20 @@ impl Labels {
         Ok(())
     }
 
-    /// The output of each sample: the class of that name, or else of that number.
+    /// The output of each sample: the class of that name, or the only one spelled like it, or that of that number.
     pub(super) fn resolve(&self, classes: &[String]) -> Result<Vec<u32>, Fault> {
         let named: HashMap<String, usize> = classes.iter().map(|class| canonical(class)).zip(0..).collect();
         let is_another_number =
             |(name, &output): (&String, &usize)| name.parse::<f64>().is_ok_and(|n| n != output as f64);
         let renumbered = named.iter().any(is_another_number);
+        let mut alike = HashMap::new();
+        for (name, &output) in &named {
+            alike.entry(folded(name)).and_modify(|only| *only = None).or_insert(Some(output));
+        }
         let mut outputs = Vec::new();
         for Label { text, place } in &self.distinct {
             let numbered = || text.parse().ok().filter(|&output: &usize| !renumbered && output < classes.len());
-            let Some(output) = named.get(text).copied().or_else(numbered) else {
+            let Some(output) = named.get(text).copied().or_else(|| *alike.get(&folded(text))?).or_else(numbered) else {
                 refuse!(
                     "{place}: the network has no output for the label {}; its {} outputs are {}. Correct the label, \
                      add an output, or list the labels in `data.classes`",

@@ -12,6 +12,7 @@ const MAX_HEADER_BYTES: usize = 1 << 16;
 /// What people call the frames and the labels in an archive, best first.
 const FRAME_NAMES: [&str; 5] = ["x", "images", "frames", "data", "arr_0"];
 const LABEL_NAMES: [&str; 6] = ["y", "labels", "label", "targets", "target", "arr_1"];
+const RECORDING_NAMES: [&str; 3] = ["recording", "recordings", "groups"];
 /// The array that marks an exported set, whose frames have been through the sensor already.
 const CODES_MARK: &str = "adc_codes";
 
@@ -92,7 +93,17 @@ impl<R: Read + Seek> Archive<R> {
     }
 
     pub fn labels(&mut self, part: Part) -> Result<Option<Labels>, Fault> {
-        let Some(name) = self.find_part(&LABEL_NAMES, part).or(self.find(&LABEL_NAMES)) else { return Ok(None) };
+        self.names_of_samples(&LABEL_NAMES, part)
+    }
+
+    pub fn recordings(&mut self, part: Part) -> Result<Option<Labels>, Fault> {
+        self.names_of_samples(&RECORDING_NAMES, part)
+    }
+
+    fn names_of_samples(&mut self, stems: &[&str], part: Part) -> Result<Option<Labels>, Fault> {
+        // Beside `x_train` and `x_test`, a plain name would be of neither.
+        let plain = self.find(stems).filter(|_| !self.has_parts());
+        let Some(name) = self.find_part(stems, part).or(plain) else { return Ok(None) };
         let array = self.open(&name).map_err(|fault| fault.within(&name))?;
         array.labels(&name).map(Some)
     }

@@ -1,18 +1,22 @@
 //! Data as a file holds it, before it is matched to a network.
 
 use super::array::{Array, tuple};
-use super::images::{entries, has_extension};
+use super::images::{ImageFile, check_depth, entries, has_extension, is_image};
 use super::npy::Archive;
 use super::{
-    Dataset, Error, Fault, Labels, Values, frames_csv, idx, images, name_outputs, npy, reading, refuse, table,
+    Clips, Dataset, Error, Fault, Labels, Schema, Values, frames_csv, idx, images, name_outputs, npy, reading,
+    recordings, refuse, table,
 };
 use crate::graph::Shape;
 use flate2::bufread::MultiGzDecoder;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 const TABLE_EXTENSIONS: [&str; 4] = ["csv", "tsv", "tab", "txt"];
+/// How many folders down a clip's folder lies, if each class has a folder.
+const CLIP_DEPTH: usize = 2;
 
 #[derive(Clone, Debug)]
 pub struct Samples {
@@ -25,7 +29,33 @@ pub struct Samples {
     /// Whether these are ADC codes that `NpzWriter::dataset` marked as such.
     pub codes: bool,
     pub path: PathBuf,
+    /// A number for each sample, which those of one recording share, if the file tells them apart.
+    pub recordings: Option<Vec<u32>>,
+    pub(super) schema: Schema,
     labels_path: PathBuf,
+    /// The files behind images, unless a file of labels makes each frame a sample of its own.
+    files: Vec<ImageFile>,
+    clip_depth: usize,
+}
+
+/// What a reader finds in a file or folder.
+#[derive(Default)]
+pub(super) struct Contents {
+    /// Batch first.
+    pub dims: Vec<usize>,
+    pub values: Values,
+    pub labels: Option<Labels>,
+    pub recordings: Option<Labels>,
+    pub columns: Option<Vec<String>>,
+    pub image_depth: Option<String>,
+    pub files: Vec<ImageFile>,
+    pub codes: bool,
+}
+
+impl Contents {
+    pub fn new(dims: Vec<usize>, values: Values) -> Self {
+        Self { dims, values, ..Self::default() }
+    }
 }
 
 /// Which set to take from a file or folder that holds both.
@@ -45,18 +75,27 @@ impl Part {
 
     /// The entry of `folder` that holds this part: a folder named after it, or its IDX file.
     fn within(self, folder: &Path) -> Option<PathBuf> {
-        entries(folder).ok()?.into_iter().find(|entry| {
-            let name = entry.file_name().unwrap_or_default().to_string_lossy().to_lowercase().replace("t10k", "test");
-            let is_idx = name.contains(self.name()) && name.contains("images") && name.contains("idx");
-            if entry.is_dir() { name == self.name() } else { is_idx }
+        let entries = entries(folder).ok()?;
+        let names: &[&str] = match self {
+            Self::Train => &["train", "training"],
+            Self::Test => &["test", "testing", "val", "valid", "validation"],
+        };
+        names.iter().find_map(|part| {
+            let is_part = |entry: &&PathBuf| {
+                let name = entry.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+                let name = name.replace("t10k", "test");
+                let is_idx = name.contains(part) && name.contains("images") && name.contains("idx");
+                if entry.is_dir() { name == *part } else { is_idx }
+            };
+            entries.iter().find(is_part).cloned()
         })
     }
 }
 
-/// Reads a `.npz`, `.npy`, IDX, CSV or TSV file, or a folder of images or IDX files, with any labels in or beside it.
-/// Where there is a training set and a test set, this is the test set. `input` is the network's.
+/// Reads a `.npz`, `.npy`, IDX, CSV, TSV or image file, or a folder of images or IDX files, with any labels in or
+/// beside it. Where there is a training set and a test set, this is the test set. `input` is the network's.
 pub fn load(path: &Path, input: Shape) -> Result<Samples, Error> {
-    load_part(path, None, Part::Test, input)
+    Schema::default().load(path, input)
 }
 
 /// Whether `path` holds both a training set and a test set.
@@ -67,33 +106,67 @@ pub(super) fn has_parts(path: &Path) -> bool {
     matches!(open(path), Ok(Opened::Archive(archive)) if archive.has_parts())
 }
 
-pub(super) fn load_part(path: &Path, labels: Option<&Path>, part: Part, input: Shape) -> Result<Samples, Error> {
+pub(super) fn load_part(
+    path: &Path,
+    labels: Option<&Path>,
+    part: Part,
+    input: Shape,
+    expected: &Schema,
+) -> Result<Samples, Error> {
     let path = &part.within(path).filter(|inner| inner.is_file() || has_parts(path)).unwrap_or(path.to_owned());
-    let (images, mut codes) = (path.is_dir(), false);
-    let (dims, values, own_labels) = if images {
-        let (values, labels) = images::read(path, input)?;
-        (vec![values.len() / input.elements(), input.height, input.width, input.channels], values, labels)
-    } else if has_extension(path, &TABLE_EXTENSIONS) {
-        table::with_text(path, |text| frames_csv::read(text, input.elements()))?
-    } else {
-        reading(path, || match open(path)? {
-            Opened::Array(array) => array.values().map(|(dims, values)| (dims, values, None)),
-            Opened::Archive(mut archive) => {
-                codes = archive.holds_codes();
-                let (dims, values) = archive.frames(part)?;
-                Ok((dims, values, archive.labels(part)?))
-            }
-        })?
-    };
+    let Contents { dims, values, labels: own_labels, recordings, columns, image_depth, mut files, codes } =
+        contents(path, part, input, expected)?;
+    let images = image_depth.is_some();
+    if let (Some(found), Some(expected)) = (&image_depth, &expected.image_depth) {
+        reading(path, || check_depth(found, expected, "the network's own images are"))?;
+    }
+    let mut recordings = recordings.map(Labels::into_numbers);
+    if let Some(count) = recordings.as_ref().map(Vec::len).filter(|&count| count != dims[0]) {
+        return Err(Fault(format!("{count} recordings are named for {} samples", dims[0])).at(path));
+    }
+    if images {
+        recordings = Some(recordings::of_frames(&files, CLIP_DEPTH));
+    }
     let apart = labels.map(Path::to_owned).or_else(|| labels_beside(path).filter(|_| own_labels.is_none()));
     let (labels, labels_path) = match apart {
-        Some(file) => (Some(reading(&file, || read_labels(&file))?), file),
+        Some(_) if !recordings::have_one_order(&files) => {
+            let message = "the images are in one order as text and in another by number, so a file of labels may \
+                           mean either; pad the numbers with zeros, or use a folder for each class";
+            return Err(Fault(message.into()).at(path));
+        }
+        Some(file) => {
+            // One stack with a label for each page is an array like any other.
+            recordings.take_if(|_| files.len() == 1);
+            files.clear();
+            (Some(reading(&file, || read_labels(&file))?), file)
+        }
         None => (own_labels, path.clone()),
     };
     if let Some(count) = labels.as_ref().map(Labels::len).filter(|&count| count != dims[0]) {
         return Err(Fault(format!("there are {count} labels for {} samples", dims[0])).at(&labels_path));
     }
-    Ok(Samples { dims: dims[1..].to_vec(), values, labels, images, codes, path: path.clone(), labels_path })
+    let (dims, path, schema) = (dims[1..].to_vec(), path.clone(), Schema { columns, image_depth, ..Schema::default() });
+    let clip_depth = CLIP_DEPTH;
+    Ok(Samples { dims, values, labels, images, codes, path, recordings, schema, labels_path, files, clip_depth })
+}
+
+fn contents(path: &Path, part: Part, input: Shape, expected: &Schema) -> Result<Contents, Error> {
+    if path.is_dir() || is_image(path) {
+        let images::Images { values, labels, files, depth } = images::read(path, input)?;
+        let dims = vec![values.len() / input.elements(), input.height, input.width, input.channels];
+        return Ok(Contents { labels, files, image_depth: Some(depth), ..Contents::new(dims, values) });
+    }
+    if has_extension(path, &TABLE_EXTENSIONS) {
+        return table::with_text(path, |text| frames_csv::read(text, input.elements(), expected.columns.as_deref()));
+    }
+    reading(path, || match open(path)? {
+        Opened::Array(array) => array.values().map(|(dims, values)| Contents::new(dims, values)),
+        Opened::Archive(mut archive) => {
+            let (dims, values) = archive.frames(part)?;
+            let (labels, recordings) = (archive.labels(part)?, archive.recordings(part)?);
+            Ok(Contents { labels, recordings, codes: archive.holds_codes(), ..Contents::new(dims, values) })
+        }
+    })
 }
 
 /// The file of labels that goes with an array file, by the usual names.
@@ -111,7 +184,8 @@ pub(super) fn labels_beside(path: &Path) -> Option<PathBuf> {
         };
         word.replacen(stem, swapped, 1)
     });
-    Some(path.with_file_name(words.collect::<String>())).filter(|labels| labels != path && labels.is_file())
+    let labels = path.with_file_name(words.collect::<String>());
+    (labels != path && labels.is_file() && !is_image(path)).then_some(labels)
 }
 
 fn read_labels(path: &Path) -> Result<Labels, Fault> {
@@ -161,6 +235,21 @@ impl Samples {
         reading(&self.labels_path, || labels.classes(outputs))
     }
 
+    /// Refuses labels that may not mean these `classes` of a model that was trained elsewhere.
+    pub fn check_order(&self, classes: &[String]) -> Result<(), Error> {
+        let Some(labels) = &self.labels else { return Ok(()) };
+        let mut folders: Vec<String> = self.files.iter().filter_map(ImageFile::class).collect();
+        folders.dedup();
+        reading(&self.labels_path, || labels.check_order(classes, &folders))
+    }
+
+    /// Makes a clip of every folder of stills. If such a folder is at the top, its name is then no label.
+    pub(super) fn take_folders_as_clips(&mut self) {
+        if self.files.iter().any(|file| file.frames == 1 && file.path.iter().count() <= CLIP_DEPTH) {
+            (self.clip_depth, self.labels) = (0, None);
+        }
+    }
+
     /// Makes element `i` of each sample its former element `sources[i]`, and the samples flat.
     pub fn reorder(&mut self, sources: &[u32]) {
         assert_eq!(sources.len(), self.dims.iter().product::<usize>(), "each element needs a source");
@@ -192,13 +281,34 @@ impl Samples {
         Ok(Dataset { shape, values: self.values, labels, classes: classes.to_vec() })
     }
 
-    /// Like `into_dataset`, but a sample may be a sequence of frames. They are stacked, the earliest on top.
-    pub fn into_sequences(mut self, frame: Shape, classes: &[String]) -> Result<Dataset, Error> {
+    /// Like `into_dataset`, for a sensor. A clip is a sequence in an array, a stack, an animation, or a folder of
+    /// stills within a class's folder.
+    pub fn into_clips(self, frame: Shape, classes: &[String]) -> Result<Clips, Error> {
+        self.into_recorded_clips(frame, classes).map(|(clips, _)| clips)
+    }
+
+    /// The clips, and the recording of each.
+    pub(super) fn into_recorded_clips(
+        mut self,
+        frame: Shape,
+        classes: &[String],
+    ) -> Result<(Clips, Option<Vec<u32>>), Error> {
         let steps = self.steps(frame);
+        let frames: Vec<Vec<usize>> = if self.files.is_empty() {
+            (0..self.frames()).map(|sample| (sample * steps..(sample + 1) * steps).collect()).collect()
+        } else {
+            let clips = recordings::clips(&self.files, self.clip_depth);
+            reading(&self.path, || clips.iter().map(recordings::Clip::frames).collect())?
+        };
         if steps > 1 {
             self.dims = vec![steps * frame.elements()];
         }
-        self.into_dataset(Shape { height: steps * frame.height, ..frame }, classes)
+        let of_clips = |of_samples: Vec<u32>| frames.iter().map(|frames| of_samples[frames[0] / steps]).collect();
+        let recordings = self.recordings.take().map(of_clips);
+        let Dataset { values, labels, classes, .. } =
+            self.into_dataset(Shape { height: steps * frame.height, ..frame }, classes)?;
+        let labels = labels.map(of_clips);
+        Ok((Clips { shape: frame, labels, classes, values: Arc::new(values), frames }, recordings))
     }
 
     fn steps(&self, frame: Shape) -> usize {

@@ -1,12 +1,13 @@
 //! The `data:` section of a spec.
 
 use super::samples::{Part, has_parts, labels_beside, load_part};
-use super::{Error, Fault, Invalid, Samples, Split, name_outputs, require, split};
+use super::split::shuffled;
+use super::{Clips, Error, Fault, Invalid, Samples, Schema, Set, Split, name_outputs, quote, require};
 use crate::graph::Shape;
 use crate::sensor::Motion;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::HashSet;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 const DEFAULT_TEST_FRACTION: f64 = 0.2;
@@ -17,7 +18,7 @@ const DEFAULT_TEST_FRACTION: f64 = 0.2;
 pub struct Source {
     /// Simulates objects that move in eight directions.
     pub motion: Option<Motion>,
-    /// A .npz, .npy, IDX, CSV or TSV file, or a folder with a folder of images for each class.
+    /// A .npz, .npy, IDX, CSV or TSV file, or a folder with a folder of images or clips for each class.
     pub train: Option<PathBuf>,
     /// The test set. Without it, part of `train` is held out.
     pub test: Option<PathBuf>,
@@ -25,7 +26,7 @@ pub struct Source {
     pub train_labels: Option<PathBuf>,
     /// The same for `test`.
     pub test_labels: Option<PathBuf>,
-    /// The share of each class that is held out when there is no test set: 0.2 unless given.
+    /// The share of each class's recordings that is held out when there is no test set: 0.2 unless given.
     pub test_fraction: Option<f64>,
     /// The label of each output, in order. Unless given, numbers name their own output and names are sorted.
     pub classes: Option<Vec<Class>>,
@@ -80,50 +81,121 @@ impl Source {
     }
 
     /// The samples of a checked source's `train` file, and those of its test set if it has one.
+    /// The test set's columns are matched to the training set's by name.
     pub fn samples(&self, input: Shape) -> Result<(Samples, Option<Samples>), Error> {
         let path = self.train.as_deref().expect("a checked source has motion or files");
-        let train = load_part(path, self.train_labels.as_deref(), Part::Train, input)?;
+        let train = load_part(path, self.train_labels.as_deref(), Part::Train, input, &Schema::default())?;
         let test = self.test.as_deref().or_else(|| has_parts(path).then_some(path));
-        Ok((train, test.map(|test| load_part(test, self.test_labels.as_deref(), Part::Test, input)).transpose()?))
+        let test = test.map(|test| load_part(test, self.test_labels.as_deref(), Part::Test, input, &train.schema));
+        Ok((train, test.transpose()?))
     }
 
-    /// A name for each output: those that are listed, or else the samples' own.
+    /// What further files must agree with, after these training samples.
+    pub fn schema(&self, train: &Samples) -> Schema {
+        Schema { classes_listed: self.classes.is_some(), ..train.schema.clone() }
+    }
+
+    /// A name for each output of an imported model: those that are listed, or else the samples' own if their order
+    /// is beyond doubt.
     pub fn classes(&self, samples: &Samples, outputs: usize) -> Result<Vec<String>, Error> {
+        let classes = self.name_outputs(samples, outputs)?;
+        if self.classes.is_none() {
+            samples.check_order(&classes)?;
+        }
+        Ok(classes)
+    }
+
+    fn name_outputs(&self, samples: &Samples, outputs: usize) -> Result<Vec<String>, Error> {
         let Some(names) = self.class_names() else { return samples.classes(outputs) };
         let message = format_args!("there are {} classes for {outputs} outputs", names.len());
         require(names.len() <= outputs, "classes", message).map_err(|invalid| invalid.within("data"))?;
         Ok(name_outputs(names, outputs))
     }
 
-    /// Reads the files of a checked source. If they are `light` for a sensor, a sample may be a sequence of frames.
-    pub(crate) fn read(&self, input: Shape, outputs: usize, light: bool, seed: u64) -> Result<Split, Error> {
-        let path = self.train.as_deref().expect("a checked source has motion or files");
-        let (train, test) = self.samples(input)?;
-        let classes = self.classes(&train, outputs)?;
-        let dataset = |samples: Samples| {
-            let (path, by_class) = (samples.path.clone(), samples.images);
-            if light && samples.codes {
-                return Err(Fault("these are ADC codes already; remove the `sensor:` section".into()).at(&path));
-            }
-            let mut dataset =
-                if light { samples.into_sequences(input, &classes)? } else { samples.into_dataset(input, &classes)? };
-            if dataset.labels.is_none() {
-                let help = "add a `label` column, an array `y`, a folder for each class, or a file of labels";
-                return Err(Fault(format!("there are no labels; {help}")).at(&path));
-            }
-            if by_class {
-                dataset.shuffle(seed);
-            }
-            Ok(dataset)
-        };
-        let train = dataset(train)?;
+    /// Pairs `train` with its test set and counts the repeats, or else holds out `test_fraction` of its recordings.
+    /// `recordings` are those of the training samples.
+    pub fn divide<T: Set>(
+        &self,
+        (train, recordings): (T, Option<Vec<u32>>),
+        test: Option<T>,
+        seed: u64,
+    ) -> Result<Split<T>, Error> {
         if let Some(test) = test {
-            return Ok(Split { train, test: dataset(test)? });
+            return Ok(Split::given(train, test, recordings.as_deref()));
         }
-        let parts = split(train, self.test_fraction.unwrap_or(DEFAULT_TEST_FRACTION), seed);
-        if parts.test.frames() == 0 {
-            return Err(Fault("no class has two frames, so none can be held out for the test".into()).at(path));
-        }
+        let recorded = classes_with_recordings(&train, recordings.as_deref());
+        let fraction = self.test_fraction.unwrap_or(DEFAULT_TEST_FRACTION);
+        let parts = Split::drawn(train, recordings.as_deref(), fraction, seed);
+        let tested: HashSet<&u32> = parts.test.labels().iter().flat_map(|(labels, _)| *labels).collect();
+        let message = match recorded.iter().find(|(label, _)| !tested.contains(label)) {
+            Some((_, class)) => format!(
+                "the class {} has only one recording, or copies of one, so none can be held out for the test; add \
+                 another, or give `data.test`. Unrelated images go straight into their class's folder",
+                quote(class)
+            ),
+            None if parts.test.digests().is_empty() => {
+                "no class has two different frames or recordings, so none can be held out for the test".into()
+            }
+            None => return Ok(parts),
+        };
+        Err(Fault(message).at(self.train.as_deref().expect("a checked source has motion or files")))
+    }
+
+    /// Reads the files of a checked source as frames for the layers.
+    pub(crate) fn frames(&self, input: Shape, outputs: usize, seed: u64) -> Result<Split, Error> {
+        self.read(input, outputs, seed, |mut samples, classes| {
+            let recordings = samples.recordings.take();
+            Ok((samples.into_dataset(input, classes)?, recordings))
+        })
+    }
+
+    /// Reads the files of a checked source as light for a sensor.
+    pub(crate) fn clips(&self, array: Shape, outputs: usize, seed: u64) -> Result<Split<Clips>, Error> {
+        let mut parts = self.read(array, outputs, seed, |samples, classes| {
+            if samples.codes {
+                return Err(Fault("these are ADC codes already; remove the `sensor:` section".into()).at(&samples.path));
+            }
+            samples.into_recorded_clips(array, classes)
+        })?;
+        parts.provenance.schema.clips = !parts.train.has_stills() && !parts.test.has_stills();
         Ok(parts)
     }
+
+    /// `convert` makes a set of some samples, and gives the recording of each of its members.
+    fn read<T: Set>(
+        &self,
+        input: Shape,
+        outputs: usize,
+        seed: u64,
+        convert: impl Fn(Samples, &[String]) -> Result<(T, Option<Vec<u32>>), Error>,
+    ) -> Result<Split<T>, Error> {
+        let (train, test) = self.samples(input)?;
+        let (classes, schema) = (self.name_outputs(&train, outputs)?, self.schema(&train));
+        let labelled = |samples: Samples| {
+            let (path, by_class) = (samples.path.clone(), samples.images);
+            let (set, recordings) = convert(samples, &classes)?;
+            let Some((labels, _)) = set.labels() else {
+                let help = "add a `label` column, an array `y`, a folder for each class, or a file of labels";
+                return Err(Fault(format!("there are no labels; {help}")).at(&path));
+            };
+            if !by_class {
+                return Ok((set, recordings));
+            }
+            let order = shuffled(labels.len(), seed);
+            let [set, _] = set.part(&order, &[]);
+            Ok((set, recordings.map(|recordings| order.iter().map(|&sample| recordings[sample]).collect())))
+        };
+        let (train, test) = (labelled(train)?, test.map(labelled).transpose()?);
+        let mut parts = self.divide(train, test.map(|(test, _)| test), seed)?;
+        parts.provenance.schema = schema;
+        Ok(parts)
+    }
+}
+
+/// The classes in which some recording has several samples, with their names.
+fn classes_with_recordings(set: &impl Set, recordings: Option<&[u32]>) -> BTreeMap<u32, String> {
+    let (Some((labels, classes)), Some(recordings)) = (set.labels(), recordings) else { return BTreeMap::new() };
+    let mut seen = HashSet::new();
+    let again: BTreeSet<u32> = labels.iter().zip(recordings).filter(|&pair| !seen.insert(pair)).map(|p| *p.0).collect();
+    again.into_iter().map(|label| (label, classes[label as usize].clone())).collect()
 }

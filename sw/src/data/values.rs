@@ -1,8 +1,10 @@
 //! Numbers, stored in the smallest form that holds them exactly.
 
 use super::Fault;
+use super::split::digest;
 use bytemuck::allocation::cast_vec;
 use std::collections::TryReserveError;
+use std::ops::Range;
 
 /// The frames' values, back to back. A number means itself in every form.
 #[derive(Clone, Debug, PartialEq)]
@@ -101,6 +103,32 @@ impl Values {
                 *self = Self::Reals(wide);
                 self.extend(reals, expected)
             }
+        }
+    }
+
+    /// Appends `more`, as `extend` does.
+    pub(super) fn join(&mut self, more: &Self, expected: usize) -> Result<(), Fault> {
+        const RUN: usize = 1 << 16;
+        let mut reals = vec![0.0; more.len().min(RUN)];
+        (0..more.len()).step_by(RUN).try_for_each(|start| {
+            let run = &mut reals[..RUN.min(more.len() - start)];
+            more.read(start, run);
+            self.extend(run, expected)
+        })
+    }
+
+    /// A hash of some values, which does not depend on their form.
+    pub(super) fn digest(&self, range: Range<usize>) -> u64 {
+        if let Self::Bytes(bytes) = self {
+            return digest(&bytes[range]);
+        }
+        let mut reals = vec![0.0; range.len()];
+        self.read(range.start, &mut reals);
+        if reals.iter().all(|&x| f32::from(x as u8) == x) {
+            digest(Vec::from_iter(reals.iter().map(|&x| x as u8)))
+        } else {
+            // Adding zero makes -0 into 0.
+            digest(Vec::from_iter(reals.iter().map(|&x| (x + 0.0).to_bits())))
         }
     }
 

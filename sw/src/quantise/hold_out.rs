@@ -2,9 +2,10 @@
 
 use super::Error;
 use super::calibrate::{check_frames, picks};
-use crate::data::{Dataset, Split};
+use crate::data::{Dataset, Set, groups};
 use crate::float::{self, Op};
 use crate::infer;
+use std::collections::BTreeSet;
 
 /// With fewer frames than this, all of them calibrate.
 const ENOUGH_FRAMES: usize = 64;
@@ -12,14 +13,21 @@ const ENOUGH_FRAMES: usize = 64;
 const RARE: f32 = 0.25;
 
 /// Holds out half of the frames, if there are enough. Rare events among them go to calibration, so that its ranges
-/// are those of all the data. Both parts keep the frames' order.
-pub fn hold_out(model: &float::Model, all: &Dataset) -> Result<Option<Split>, Error> {
+/// are those of all the data. Other frames of one recording, and copies, stay together. Gives the calibration frames
+/// and then the held-out ones, each in their order.
+pub fn hold_out(
+    model: &float::Model,
+    all: &Dataset,
+    recordings: Option<&[u32]>,
+) -> Result<Option<[Dataset; 2]>, Error> {
     check_frames(model, all)?;
-    if all.frames() < ENOUGH_FRAMES {
+    let groups = groups(&all.digests(), recordings);
+    let different = Vec::from_iter(BTreeSet::from_iter(groups.iter().copied()));
+    if all.frames() < ENOUGH_FRAMES || different.len() < 2 {
         return Ok(None);
     }
-    let mut held = vec![false; all.frames()];
-    picks(all.frames(), all.frames() / 2).into_iter().for_each(|frame| held[frame] = true);
+    let drawn = BTreeSet::from_iter(picks(different.len(), different.len() / 2).into_iter().map(|at| different[at]));
+    let mut held: Vec<bool> = groups.iter().map(|group| drawn.contains(group)).collect();
     let part = |held: &[bool], side: bool| all.select(&Vec::from_iter((0..held.len()).filter(|&at| held[at] == side)));
 
     let network = infer::Float::new(model);
@@ -40,5 +48,5 @@ pub fn hold_out(model: &float::Model, all: &Dataset) -> Result<Option<Split>, Er
     events.sort_by(|a, b| b.0.total_cmp(&a.0));
     let moved = events.into_iter().filter(|&(_, frame)| std::mem::take(&mut held[frame]));
     moved.take(all.frames() / 8).for_each(drop);
-    Ok(Some(Split { train: part(&held, false), test: part(&held, true) }))
+    Ok(held.contains(&true).then(|| [false, true].map(|side| part(&held, side))))
 }

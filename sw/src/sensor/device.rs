@@ -63,7 +63,7 @@ pub struct Sensor {
     pub frame_ms: f32,
     /// Converts the change in current over the last `frame_ms`.
     pub frame_difference: bool,
-    /// The value in a data file that means full light: the largest in the training set unless given.
+    /// The value in a data file that means full light: unless given, the training set's largest, hot pixels aside.
     pub white: Option<f32>,
 }
 

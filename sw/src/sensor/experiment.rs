@@ -3,7 +3,9 @@
 use super::pixels::Scene;
 use super::readout::Reading;
 use super::{DIRECTIONS, Matrix, Motion, Sensor};
-use crate::data::{Dataset, Error, Fault, Invalid, MAX_BYTES, Samples, Source, Split, Values, name_outputs, require};
+use crate::data::{
+    Clips, Dataset, Error, Fault, Invalid, MAX_BYTES, Provenance, Samples, Source, Split, Values, name_outputs, require,
+};
 use crate::graph::Shape;
 use crate::train::FrontEnd;
 use rand::SeedableRng;
@@ -27,7 +29,7 @@ pub fn acquire(
 ) -> Result<Split, Error> {
     if sensor.is_none() && source.motion.is_none() {
         source.check().map_err(|invalid| invalid.within("data"))?;
-        return source.read(input, outputs, false, source.seed.unwrap_or(seed));
+        return source.frames(input, outputs, source.seed.unwrap_or(seed));
     }
     let experiment = Experiment::new(source, &sensor.cloned().unwrap_or_default(), input, outputs, seed)?;
     let untrained = || Invalid { key: "kernel", message: "it has not been trained yet".into() }.within("sensor");
@@ -44,6 +46,7 @@ pub struct Experiment {
     pub array: Shape,
     sets: [Scenes; 2],
     classes: Vec<String>,
+    provenance: Provenance,
     seed: u64,
 }
 
@@ -61,26 +64,23 @@ impl Programmed {
     pub fn play(&self, samples: Samples, classes: &[String]) -> Result<Dataset, Error> {
         let Self { sensor, array, matrix, seed } = self.clone();
         let path = samples.path.clone();
-        let light = samples.into_sequences(array, classes)?;
-        sensor.check_light(&light, array).map_err(|fault| fault.at(&path))?;
+        let light = samples.into_clips(array, classes)?;
+        sensor.check_light(&light).map_err(|fault| fault.at(&path))?;
         let sets = [light.select(&[]), light].map(Scenes::Recorded);
-        Ok(Experiment { sensor, array, sets, classes: classes.to_vec(), seed }.codes(&matrix)?.test)
+        let provenance = Provenance::default();
+        Ok(Experiment { sensor, array, sets, classes: classes.to_vec(), provenance, seed }.codes(&matrix)?.test)
     }
 }
 
 enum Scenes {
-    Motion {
-        motion: Motion,
-        frames: usize,
-    },
-    /// Each sample's frames are stacked, the earliest on top.
-    Recorded(Dataset),
+    Motion { motion: Motion, frames: usize },
+    Recorded(Clips),
 }
 
 /// One sample of recorded frames. Each is held for the `frame_ms` that end at its own time.
 struct Sequence<'a> {
-    values: &'a Values,
-    start: usize,
+    clips: &'a Clips,
+    clip: usize,
     steps: usize,
     sensor: &'a Sensor,
 }
@@ -96,7 +96,7 @@ impl Scene for Sequence<'_> {
 
     fn light(&self, at_ms: f32, light: &mut [f32]) {
         let step = ((at_ms / self.sensor.frame_ms).round() as usize).min(self.steps - 1);
-        self.values.read(self.start + step * light.len(), light);
+        self.clips.read(self.clip, step, light);
         let white = self.sensor.white.unwrap_or(1.0);
         light.iter_mut().for_each(|light| *light /= white);
     }
@@ -108,20 +108,20 @@ impl Experiment {
         sensor.check().map_err(|invalid| invalid.within("sensor"))?;
         let (mut sensor, seed) = (sensor.clone(), source.seed.unwrap_or(seed));
         let Some(motion) = &source.motion else {
-            let Split { train, test } = source.read(array, outputs, true, seed)?;
+            let Split { train, test, provenance } = source.clips(array, outputs, seed)?;
             for (set, path) in [(&train, &source.train), (&test, &source.test)] {
                 let path = path.as_ref().or(source.train.as_ref()).expect("a checked source has motion or files");
-                sensor.check_light(set, array).map_err(|fault| fault.at(path))?;
+                sensor.check_light(set).map_err(|fault| fault.at(path))?;
             }
-            sensor.white.get_or_insert_with(|| train.values.range()[1].max(f32::MIN_POSITIVE));
+            sensor.white.get_or_insert_with(|| train.white());
             let classes = train.classes.clone();
-            return Ok(Self { sensor, array, sets: [train, test].map(Scenes::Recorded), classes, seed });
+            return Ok(Self { sensor, array, sets: [train, test].map(Scenes::Recorded), classes, provenance, seed });
         };
         let message = format_args!("there are eight directions, and the network has {outputs} outputs");
         require(outputs >= DIRECTIONS.len(), "motion", message).map_err(|invalid| invalid.within("data"))?;
         let sets = [motion.train, motion.test].map(|frames| Scenes::Motion { motion: motion.clone(), frames });
         let classes = name_outputs(DIRECTIONS.map(|(name, _)| name.to_owned()).to_vec(), outputs);
-        Ok(Self { sensor, array, sets, classes, seed })
+        Ok(Self { sensor, array, sets, classes, provenance: Provenance::default(), seed })
     }
 
     /// What the ADC gives behind `matrix`.
@@ -173,11 +173,11 @@ impl Experiment {
         let whole = |set: usize| {
             let frames = match &self.sets[set] {
                 Scenes::Motion { frames, .. } => *frames,
-                Scenes::Recorded(recorded) => recorded.frames(),
+                Scenes::Recorded(recorded) => recorded.len(),
             };
             self.record(set, &Vec::from_iter(0..frames), matrix)
         };
-        Ok(Split { train: whole(TRAIN)?, test: whole(TEST)? })
+        Ok(Split { train: whole(TRAIN)?, test: whole(TEST)?, provenance: self.provenance.clone() })
     }
 
     /// Some frames of a set: codes behind a matrix, or else currents.
@@ -214,9 +214,8 @@ impl Experiment {
                     motion.scene(self.array, frame % DIRECTIONS.len(), &mut self.stream(set, frame, Draw::Scene));
                 sensor.watch(&scene, self.array, random)
             }
-            Scenes::Recorded(Dataset { shape, values, .. }) => {
-                let (start, steps) = (frame * shape.elements(), shape.height / self.array.height);
-                sensor.watch(&Sequence { values, start, steps, sensor }, self.array, random)
+            Scenes::Recorded(clips) => {
+                sensor.watch(&Sequence { clips, clip: frame, steps: clips.steps(frame), sensor }, self.array, random)
             }
         }
     }
@@ -235,12 +234,12 @@ enum Draw {
 }
 
 impl Sensor {
-    fn check_light(&self, recorded: &Dataset, array: Shape) -> Result<(), Fault> {
-        let [lowest, _] = recorded.values.range();
+    fn check_light(&self, recorded: &Clips) -> Result<(), Fault> {
+        let lowest = recorded.lowest();
         if lowest < 0.0 {
             return Err(Fault(format!("behind a `sensor:` the values are light, which cannot be {lowest}")));
         }
-        if self.frame_difference && recorded.shape == array {
+        if self.frame_difference && recorded.has_stills() {
             return Err(Fault("`frame_difference` needs sequences, shaped (samples, steps, height, width)".into()));
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! What each epoch measured, and what that says about the run.
 
+use crate::data::quote;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
@@ -76,8 +77,21 @@ impl Plateau {
     }
 }
 
+/// How many of some frames of one class the network names.
+pub struct Recall {
+    pub class: String,
+    pub frames: usize,
+    pub correct: usize,
+}
+
+impl Recall {
+    fn share(&self) -> f32 {
+        self.correct as f32 / self.frames as f32
+    }
+}
+
 /// How well a run fits its data. Its text is a verdict in plain words, with what to try.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "verdict", rename_all = "snake_case")]
 pub enum Fit {
     Good {
@@ -95,7 +109,14 @@ pub enum Fit {
         test: f32,
         still_improving: bool,
     },
-    /// No better than naming the commonest class.
+    /// Accurate on the whole, but it misses most frames of one class.
+    MissesClass {
+        train: f32,
+        test: f32,
+        class: String,
+        recall: f32,
+    },
+    /// No better than naming one class every time, or than guessing.
     Chance {
         train: f32,
         test: f32,
@@ -103,20 +124,27 @@ pub enum Fit {
 }
 
 impl Fit {
-    /// `chance` is the share of the commonest class.
-    pub(super) fn judge(history: &[Epoch], chance: f32) -> Self {
+    /// `chance` is the share of the commonest class in the training frames.
+    pub(super) fn judge(history: &[Epoch], chance: f32, recalls: &[Recall]) -> Self {
         let last = history[history.len() - 1];
         let (train, test) = (last.train.accuracy, last.test.accuracy);
         let best = history.iter().min_by(|a, b| a.test.loss.total_cmp(&b.test.loss)).unwrap_or(&last);
         // Training accuracy lags the weights and suffers from dropout and shifts, so the test set may show more.
         let reached = train.max(test);
-        if reached - chance < 0.03 * (1.0 - chance) {
+        let is_near = |score: f32, chance: f32| score - chance <= 0.03 * (1.0 - chance);
+        // Any rule that ignores the frames has a mean recall of one in the number of classes, however common each is.
+        let guess = 1.0 / recalls.len() as f32;
+        let is_guessing = is_near(guess * recalls.iter().map(Recall::share).sum::<f32>(), guess);
+        let worst = recalls.iter().min_by(|a, b| a.share().total_cmp(&b.share()));
+        if is_near(reached, chance) || (is_guessing && is_near(train, chance)) {
             Self::Chance { train, test }
         } else if train - test > 0.05 || (train - test > 0.02 && last.test.loss > 1.25 * best.test.loss) {
             Self::Overfit { train, test, best_epoch: best.epoch }
         } else if reached < 0.85 {
             let before = history.iter().rev().nth(1).map_or(f32::INFINITY, |epoch| epoch.train.loss);
             Self::Underfit { train, test, still_improving: last.train.loss < 0.98 * before }
+        } else if let Some(worst) = worst.filter(|worst| worst.share() < 0.5) {
+            Self::MissesClass { train, test, class: worst.class.clone(), recall: worst.share() }
         } else {
             Self::Good { train, test }
         }
@@ -128,6 +156,7 @@ impl fmt::Display for Fit {
         let (Self::Good { train, test }
         | Self::Overfit { train, test, .. }
         | Self::Underfit { train, test, .. }
+        | Self::MissesClass { train, test, .. }
         | Self::Chance { train, test }) = *self;
         let scores =
             format!("{:.1}% on its training frames and {:.1}% on the test frames", 100.0 * train, 100.0 * test);
@@ -146,9 +175,16 @@ impl fmt::Display for Fit {
                 "The network under-fits: {scores}, and its loss has stopped falling. \
                  Try more filters, layers or bits; or the frames may not hold enough to tell the classes apart."
             ),
+            Self::MissesClass { class, recall, .. } => write!(
+                f,
+                "The network misses a class: {scores}, but only {:.1}% on those of {}. \
+                 Try more frames of that class, or more epochs.",
+                100.0 * recall,
+                quote(class)
+            ),
             Self::Chance { .. } => write!(
                 f,
-                "The network learned nothing: {scores}, which is no better than a guess. \
+                "The network learned nothing: {scores}, which is no better than naming one class every time. \
                  Check that the frames show their labels, or try a lower learning rate."
             ),
         }

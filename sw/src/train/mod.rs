@@ -36,6 +36,8 @@ mod norm;
 mod recipe;
 mod rounding;
 mod run;
+mod units;
+mod validation;
 mod winograd;
 
 #[cfg(test)]
@@ -51,7 +53,7 @@ pub use history::{Epoch, Fit, Score};
 pub use recipe::{Optimiser, Recipe};
 
 use crate::architecture::{Architecture, Layer};
-use crate::data::Dataset;
+use crate::data::{Dataset, Set, commonest_share, groups};
 use crate::fixed::Format;
 use crate::float;
 use checkpoint::{Checkpoint, Progress};
@@ -60,6 +62,7 @@ use history::Plateau;
 use intake::Intake;
 use run::Run;
 use std::path::PathBuf;
+use units::Units;
 
 /// What a run needs beside its recipe.
 #[derive(Clone, Debug)]
@@ -70,11 +73,14 @@ pub struct Options {
     pub front_end: Option<FrontEnd>,
     /// A file that is written after each epoch. A run of the same job goes on from it.
     pub checkpoint: Option<PathBuf>,
+    /// A number for each training frame. Frames that share one are not parted for validation; unless given, equal
+    /// frames are not.
+    pub groups: Option<Vec<u32>>,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { input_bits: 8, front_end: None, checkpoint: None }
+        Self { input_bits: 8, front_end: None, checkpoint: None, groups: None }
     }
 }
 
@@ -118,6 +124,13 @@ pub fn train(
     mut on_epoch: impl FnMut(&Epoch),
 ) -> Result<Trained, Error> {
     error::check(architecture, recipe, [train, test], options)?;
+    let groups = options.groups.clone().unwrap_or_else(|| groups(&train.digests(), None));
+    let labels = train.labels.as_deref().unwrap_or_default();
+    let frames = validation::divide(recipe, labels, &groups);
+    let chance = commonest_share(frames.0.iter().map(|&frame| labels[frame]).collect());
+    let units = options.front_end.is_none().then(|| Units::fit(train)).flatten();
+    let scaled = units.as_ref().map(|units| [train, test].map(|data| units.apply(data)));
+    let [train, test] = scaled.as_ref().map_or([train, test], <[Dataset; 2]>::each_ref);
     let few_bits = options.input_bits < 8 || architecture.nodes.iter().any(|node| narrow(&node.op));
     let quantisation_aware = recipe.quantisation_aware.unwrap_or(few_bits);
     let (mut draft, intake) = match &options.front_end {
@@ -127,7 +140,7 @@ pub fn train(
     let input = draft.output();
     draft.append(architecture, recipe.seed);
 
-    let settings = (architecture, recipe, recipe.level(), options.input_bits, &options.front_end);
+    let settings = (architecture, recipe, recipe.level(), options.input_bits, &options.front_end, &frames.1);
     let checkpoint = options.checkpoint.as_ref().map(|path| Checkpoint::new(path, settings, [train, test]));
     let mut progress = checkpoint.as_ref().and_then(Checkpoint::load).unwrap_or_else(|| Progress {
         draft,
@@ -139,7 +152,7 @@ pub fn train(
     let resumed_epochs = progress.history.len();
     let rounding = intake.format.map(|format| (input, Format { scale: format.scale * intake.scale, ..format }));
     let loading = if options.front_end.is_some() { Intake::IDENTITY } else { intake };
-    let mut run = Run::new(recipe, [train, test], &progress.draft, loading, rounding);
+    let mut run = Run::new(recipe, [train, test], frames, &progress.draft, loading, rounding);
     while progress.history.len() < recipe.epochs {
         // On one of the pool's threads, a step hands out its tasks with no trip through the pool's queue.
         let epoch = rayon::scope(|_| run.epoch(&mut progress))?;
@@ -154,19 +167,15 @@ pub fn train(
         Op::Weighted(kernel) => Some(kernel.rounded()),
         _ => None,
     });
+    let model = progress.draft.export(input, &intake);
+    let recalls = run.recalls(&mut progress.draft);
     Ok(Trained {
-        model: progress.draft.export(input, &intake),
+        model: units.into_iter().fold(model, |model, units| units.prepend(model)),
         kernel,
-        fit: Fit::judge(&progress.history, commonest_share(train)),
+        fit: Fit::judge(&progress.history, chance as f32, &recalls),
         images_per_second: progress.frames as f64 / progress.seconds,
         history: progress.history,
         quantisation_aware,
         resumed_epochs,
     })
-}
-
-fn commonest_share(data: &Dataset) -> f32 {
-    let mut labels = data.labels.clone().unwrap_or_default();
-    labels.sort_unstable();
-    labels.chunk_by(u32::eq).map(<[u32]>::len).max().unwrap_or(0) as f32 / labels.len() as f32
 }

@@ -4,7 +4,7 @@ use super::checkpoint::Progress;
 use super::draft::{Draft, Op};
 use super::draws::{Purpose, draws};
 use super::engine::{Engine, Feed, Frames};
-use super::history::{Epoch, Plateau, Score, Tally};
+use super::history::{Epoch, Plateau, Recall, Score, Tally};
 use super::intake::Intake;
 use super::{Error, Recipe};
 use crate::data::Dataset;
@@ -12,6 +12,7 @@ use crate::fixed::Format;
 use crate::graph::Tensor;
 use crate::kernels::Reals;
 use rand::seq::SliceRandom;
+use std::collections::BTreeMap;
 use std::time::Instant;
 
 /// A batch's loss past which a run has diverged. A guess among a thousand classes costs 7.
@@ -19,6 +20,9 @@ const DIVERGED_LOSS: f32 = 1e4;
 
 /// Frames that the activations' scales are chosen on.
 const CALIBRATION_FRAMES: usize = 256;
+
+/// The most frames of one class that its recall is measured on.
+const RECALL_FRAMES: usize = 512;
 
 pub struct Run<'a> {
     recipe: &'a Recipe,
@@ -39,14 +43,11 @@ impl<'a> Run<'a> {
     pub fn new(
         recipe: &'a Recipe,
         [train, test]: [&'a Dataset; 2],
+        (training_frames, validation_frames): (Vec<usize>, Vec<usize>),
         draft: &Draft,
         intake: Intake,
         rounding: Option<(Tensor, Format)>,
     ) -> Self {
-        let mut training_frames: Vec<usize> = (0..train.frames()).collect();
-        training_frames.shuffle(&mut draws(recipe.seed, Purpose::Validation, [0, 0]));
-        let held = (train.frames() as f64 * f64::from(recipe.validation) + 1e-3) as usize;
-        let validation_frames = training_frames.split_off(train.frames() - held);
         let feed = Feed { intake, shift: recipe.shift, seed: recipe.seed };
         let engine = Engine::new(draft, Reals::new(recipe.level()), feed, recipe.batch_size.min(training_frames.len()));
         let order = training_frames.clone();
@@ -87,6 +88,25 @@ impl<'a> Run<'a> {
         }
         progress.plateau.observe(validation.unwrap_or(train).accuracy, self.recipe.patience);
         Ok(Epoch { epoch, learning_rate, train, validation, test })
+    }
+
+    /// How the final weights do on each class: on its test frames, or on its training frames if it has none.
+    pub fn recalls(&mut self, draft: &mut Draft) -> Vec<Recall> {
+        self.engine.prepare(draft, None);
+        let by_class = |data: &Dataset| {
+            let mut frames: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
+            data.labels.iter().flatten().enumerate().for_each(|(at, &label)| frames.entry(label).or_default().push(at));
+            frames
+        };
+        let tested = by_class(self.test);
+        let recall = |(label, trained): (u32, Vec<usize>)| {
+            let (data, frames) = tested.get(&label).map_or((self.train, &trained), |frames| (self.test, frames));
+            let Tally { frames, correct, .. } =
+                self.engine.evaluate(Frames { data, indices: &frames[..frames.len().min(RECALL_FRAMES)] });
+            let class = self.train.classes.get(label as usize).cloned().unwrap_or_else(|| label.to_string());
+            Recall { class, frames, correct }
+        };
+        by_class(self.train).into_iter().map(recall).collect()
     }
 
     /// Rounded weights keep flipping between two codes at a steady rate, so over the last third of a

@@ -233,7 +233,7 @@ fn verdicts_name_the_fault() {
         let score = |loss| Score { loss, accuracy };
         let epoch =
             |loss| Epoch { epoch: 1, learning_rate: 1.0, train: score(loss), validation: None, test: score(loss) };
-        Fit::judge(&losses.map(epoch), 0.5)
+        Fit::judge(&losses.map(epoch), 0.5, &[])
     };
     assert_eq!(judge(0.7, [0.6, 0.5]), Fit::Underfit { train: 0.7, test: 0.7, still_improving: true });
     assert_eq!(judge(0.7, [0.5, 0.5]), Fit::Underfit { train: 0.7, test: 0.7, still_improving: false });
@@ -277,4 +277,62 @@ fn one_frame_is_enough() {
     let data = lines(1, 0.0, 1.0);
     let trained = train(&everything(4), &recipe(), &data, &data, &Options::default(), |_| {}).unwrap();
     assert_eq!((trained.history[8].validation, trained.history[8].test.accuracy), (None, 1.0));
+}
+
+#[test]
+fn naming_one_class_is_no_good_fit_however_common_it_is() {
+    let blank = |frames: u32, one_in: u32| Dataset {
+        values: vec![0_u8; 64 * frames as usize].into(),
+        labels: Some((0..frames).map(|frame| u32::from(frame % one_in == 1)).collect()),
+        ..lines(1, 0.0, 1.0)
+    };
+    let options = Options { groups: Some((0..300).collect()), ..Options::default() };
+    for (one_in, test) in [(10, blank(100, 100)), (10, blank(100, 1)), (1, blank(100, 1))] {
+        let fit = train(&network(8), &recipe(), &blank(300, one_in), &test, &options, |_| {}).unwrap().fit;
+        assert!(matches!(fit, Fit::Chance { test: 0.9.., .. }), "{fit}");
+    }
+    // The third class is rare, and looks like the first.
+    let with_rare = |mut set: Dataset| {
+        let relabel = |frame: u32| if frame.is_multiple_of(30) { 2 } else { u32::from(frame % 3 == 1) };
+        set.labels = Some((0..set.frames() as u32).map(relabel).collect());
+        set
+    };
+    let [frames, test] = [600, 150].map(|frames| with_rare(lines(frames, 0.0, 1.0)));
+    let fit = train(&network(8), &recipe(), &frames, &test, &Options::default(), |_| {}).unwrap().fit;
+    assert!(matches!(&fit, Fit::MissesClass { test: 0.9.., class, .. } if class == "c"), "{fit}");
+}
+
+#[test]
+fn validation_takes_whole_recordings_and_never_a_whole_class() {
+    let groups = Vec::from_iter((0..200).map(|frame| frame % 20));
+    let labels = Vec::from_iter(groups.iter().map(|&group| group.min(5)));
+    for seed in 0..8 {
+        let (trained, held) = validation::divide(&Recipe { seed, ..recipe() }, &labels, &groups);
+        assert_eq!((trained.len(), held.len()), (180, 20));
+        assert!(held.iter().all(|&frame| labels[frame] == 5 && trained.iter().all(|&at| groups[at] != groups[frame])));
+    }
+}
+
+#[test]
+fn validation_does_not_score_copies_of_training_frames() {
+    let copies = noise(LINES, 200).select(&Vec::from_iter((0..800).map(|frame| frame % 200)));
+    let wide = Stack::new(LINES, 8).dense(200).relu().dense(3).network;
+    let last = train(&wide, &recipe(), &copies, &copies, &Options::default(), |_| {}).unwrap().history[8];
+    assert!(last.train.accuracy > 0.95 && last.validation.unwrap().accuracy < 0.7, "{last:?}");
+}
+
+#[test]
+fn features_in_different_units_all_count() {
+    for (shape, bits) in [(Shape::flat(2), 8), (Shape::new(1, 2, 1), 8), (Shape::flat(2), 4)] {
+        let draws = noise(shape, 600);
+        let frames = Vec::from_iter((0..600).map(|frame| draws.frame(frame)));
+        let data = Dataset {
+            values: Vec::from_iter(frames.iter().flat_map(|x| [101_325.0 + 900.0 * x[0], 1e-9 * x[1]])).into(),
+            labels: Some(frames.iter().map(|x| u32::from(x[1] > 0.0)).collect()),
+            ..draws
+        };
+        let network = Stack::new(shape, bits).dense(8).relu().dense(3).network;
+        let trained = train(&network, &recipe(), &data, &data, &Options::default(), |_| {}).unwrap();
+        assert!(accuracy(&trained.model, &data) > 0.95, "{shape}, {bits} bits: {}", trained.fit);
+    }
 }

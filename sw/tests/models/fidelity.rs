@@ -44,8 +44,8 @@ fn perceptron(mut model: Model, sizes: &[usize]) -> Model {
 }
 
 fn fitted(model: &Model, data: &Dataset, precision: &Precision, meaning: Meaning) -> Result<Fitted, Error> {
-    let parts = hold_out(model, data)?.unwrap();
-    let evidence = Evidence { calibration: &parts.train, is_random: false, test: Some(&parts.test) };
+    let [train, test] = hold_out(model, data, None)?.unwrap();
+    let evidence = Evidence { calibration: &train, is_random: false, test: Some(&test) };
     fit(model, evidence, precision, meaning, &|_| {})
 }
 
@@ -227,11 +227,11 @@ fn rare_events_calibrate_wherever_they_lie() {
     for frame in 0..8 {
         let mut values = normal(1, 800);
         values[4 * frame] = 40.0;
-        let parts = hold_out(&model, &frames(model.input, values)).unwrap().unwrap();
-        assert_eq!(sw::quantise::input_range(&parts.train)[1], 40.0);
-        assert!(parts.test.frames() >= 75 && parts.train.frames() + parts.test.frames() == 200);
+        let [train, test] = hold_out(&model, &frames(model.input, values), None).unwrap().unwrap();
+        assert_eq!(sw::quantise::input_range(&train)[1], 40.0);
+        assert!(test.frames() >= 75 && train.frames() + test.frames() == 200);
     }
-    assert!(hold_out(&model, &random_frames(model.input, [0.0, 1.0], 63)).unwrap().is_none());
+    assert!(hold_out(&model, &random_frames(model.input, [0.0, 1.0], 63), None).unwrap().is_none());
 }
 
 #[test]

@@ -57,7 +57,7 @@ fn labels_and_test_sets_are_found_by_their_usual_names() {
     );
     for name in ["idx", "keras.npz"] {
         let source = Source { train: Some(files.path().join(name)), ..Source::default() };
-        let Split { train, test } = source.read(SQUARE, 3, false, 0).unwrap();
+        let Split { train, test, .. } = source.frames(SQUARE, 3, 0).unwrap();
         assert_eq!((train.labels, test.labels), (Some(vec![0, 1]), Some(vec![2, 2])), "{name}");
     }
     files.write("X_box.npy", frames());
@@ -71,7 +71,7 @@ fn listed_classes_give_the_order_of_the_outputs() {
     let path = files.write("set.npz", npz(&[("x", &frames()), ("y", &npy("|i1", "False", "(2,)", &[1, 255]))]));
     let classes = Some(vec![Class::Number(-1), Class::Number(1)]);
     let source = Source { train: Some(path.clone()), test: Some(path), classes, ..Source::default() };
-    assert_eq!(source.read(SQUARE, 2, false, 0).unwrap().test.labels, Some(vec![1, 0]));
+    assert_eq!(source.frames(SQUARE, 2, 0).unwrap().test.labels, Some(vec![1, 0]));
 }
 
 #[test]

@@ -76,7 +76,40 @@ fn two_spellings_of_a_label_are_refused() {
 }
 
 #[test]
+fn a_test_set_may_spell_a_class_another_way() {
+    let files = Files::new();
+    files.write("train.csv", CLEAN);
+    let test = Some(files.write("test.csv", "label,p0,p1,p2,p3\nD\u{d6}G,1,2,3,4\ncat.,1,2,3,5"));
+    let parts = Source { test, ..files.source("train.csv") }.frames(SQUARE, 2, 0).unwrap();
+    assert_eq!(parts.test.labels, Some(vec![1, 0]));
+}
+
+#[test]
 fn a_word_among_numbered_labels_is_refused() {
     let refusal = read("bad.csv", format!("label,a,b,c,d\n{}?,1,2,3,4", "2,1,2,3,4\n".repeat(20))).unwrap_err();
     assert!(refusal.starts_with("bad.csv: line 22, column 1 (`label`): the network has no output for the label `?`"));
+}
+
+#[test]
+fn named_columns_are_matched_by_name() {
+    let files = Files::new();
+    let test_frame = |names: &str, text: &str| {
+        files.write("train.csv", format!("label,{names}\n0,0,0,0,0"));
+        let source = Source { test: Some(files.write("test.csv", text)), ..files.source("train.csv") };
+        let test = source.samples(SQUARE).map_err(|error| error.to_string())?.1.unwrap();
+        Ok::<_, String>(test.values)
+    };
+    let in_order = Ok(Values::Bytes(vec![1, 2, 3, 4]));
+    for text in [
+        "T,t,wind speed,rain,label\n1,2,3,4,0",
+        "Rain,label,t,Wind_Speed,T\n4,0,2,3,1",
+        "time,rain,wind speed,t,T\n99,4,3,2,1",
+        "rain,wind speed,t,T\nmm,m/s,s,K\n4,3,2,1",
+        "1,2,3,4",
+    ] {
+        assert_eq!(test_frame("T,t,wind speed,rain", text), in_order, "{text}");
+    }
+    assert_eq!(test_frame("p3,p2,p1,p0", "p1,p0,p2,p3\n2,1,3,4"), in_order);
+    assert!(test_frame("a,b,c,d", "a,b,c,e\n1,2,3,4").unwrap_err().contains("test.csv: there is no column `d`"));
+    assert!(test_frame("a,b,c,d", "a,b,c,d,a\n1,2,3,4,5").unwrap_err().contains("one column `a` too many"));
 }

@@ -1,0 +1,32 @@
+//! What a network's own data settled, and what any further file must therefore agree with.
+
+use super::samples::{Part, load_part};
+use super::{Error, Samples};
+use crate::graph::Shape;
+use serde::{Deserialize, Serialize};
+use std::path::Path;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Schema {
+    /// The name of the column for each value of a frame, if the data was a table with names.
+    pub columns: Option<Vec<String>>,
+    /// Such as `16-bit`, if the data was images.
+    pub image_depth: Option<String>,
+    /// Whether a sensor watched clips and no stills.
+    pub clips: bool,
+    /// Whether `data.classes` gave the order of the outputs.
+    pub classes_listed: bool,
+}
+
+impl Schema {
+    /// Like [`load`](super::load), but columns are matched by name and images must have the same depth.
+    /// After training on clips, any folder of stills is a clip.
+    pub fn load(&self, path: &Path, input: Shape) -> Result<Samples, Error> {
+        let mut samples = load_part(path, None, Part::Test, input, self)?;
+        if self.clips {
+            samples.take_folders_as_clips();
+        }
+        Ok(samples)
+    }
+}

@@ -1,0 +1,74 @@
+//! Features in different units, such as a pressure beside a current, brought to one range for training.
+
+use crate::data::Dataset;
+use crate::float::{Model, Op};
+use crate::graph::{Layout, Node, Shape};
+
+/// Features are in different units if one spans less than this share of the range of them all.
+const LEAST_SPAN: f32 = 1.0 / 16.0;
+
+/// `value * scale + offset` for each feature.
+pub struct Units {
+    /// The frame with its features as the channels.
+    features: Shape,
+    scale: Vec<f32>,
+    offset: Vec<f32>,
+}
+
+impl Units {
+    /// `None` where one scale serves. The features are the channels, or the values of a frame that is one line.
+    pub fn fit(data: &Dataset) -> Option<Self> {
+        let is_line = data.shape.channels == 1 && data.shape.height.min(data.shape.width) == 1;
+        let features = if is_line { Shape::flat(data.shape.elements()) } else { data.shape };
+        if features.channels == 1 || data.values.is_bytes() {
+            return None;
+        }
+        let (mut ranges, mut frame) = (vec![[f32::MAX, f32::MIN]; features.channels], vec![0.0; features.elements()]);
+        let mut sums = vec![0.0; features.channels];
+        for index in 0..data.frames() {
+            data.read(index, &mut frame);
+            for pixel in frame.chunks(features.channels) {
+                for (([low, high], sum), &value) in ranges.iter_mut().zip(&mut sums).zip(pixel) {
+                    (*low, *high, *sum) = (low.min(value), high.max(value), *sum + f64::from(value));
+                }
+            }
+        }
+        let [lowest, highest] = data.values.range();
+        let spans = Vec::from_iter(ranges.iter().map(|[low, high]| high - low));
+        if !spans.iter().any(|&span| span > 0.0 && span < LEAST_SPAN * (highest - lowest)) {
+            return None;
+        }
+        // A feature that never varied has taught the network nothing, so it is left out.
+        let unit = |&span: &f32| if span > 0.0 { (2.0 - span.log2().round()).clamp(-100.0, 100.0).exp2() } else { 0.0 };
+        let scale: Vec<f32> = spans.iter().map(unit).collect();
+        let count = (data.frames() * features.pixels()) as f64;
+        let offset = sums.iter().zip(&scale).map(|(sum, scale)| -(sum / count) as f32 * scale).collect();
+        Some(Self { features, scale, offset })
+    }
+
+    pub fn apply(&self, data: &Dataset) -> Dataset {
+        let mut values = vec![0.0; data.values.len()];
+        data.values.read(0, &mut values);
+        for (value, (scale, offset)) in values.iter_mut().zip(self.scale.iter().zip(&self.offset).cycle()) {
+            *value = *value * scale + offset;
+        }
+        Dataset { values: values.into(), labels: data.labels.clone(), classes: data.classes.clone(), ..*data }
+    }
+
+    /// Makes a model of the scaled frames take the data's own values.
+    pub fn prepend(self, scaled: Model) -> Model {
+        let (Self { features, scale, offset }, frame) = (self, scaled.input);
+        let mut model = Model::new(frame);
+        if features != frame {
+            model.push("input features", &[0], features, Op::Layout(Layout::Reshape));
+        }
+        model.push("input units", &[model.output()], features, Op::Affine { scale, offset });
+        if features != frame {
+            model.push("input frame", &[model.output()], frame, Op::Layout(Layout::Reshape));
+        }
+        let first = model.output();
+        let moved = |node: Node<Op>| Node { inputs: node.inputs.iter().map(|input| input + first).collect(), ..node };
+        model.nodes.extend(scaled.nodes.into_iter().map(moved));
+        model
+    }
+}
