@@ -73,10 +73,12 @@ pub(super) fn quantise(
     // Test frames in other units are the better explanation of a failed check.
     let suits = |model: &fixed::Model| count(model, origin.input_range(), test, "the test set");
     let Fitted { model, check, grown, advice, far } = match fitted {
-        Err(error @ quantise::Error::NoWidths { .. }) => return suits(&unchecked()?).and(Err(refusal(error))),
+        Err(error @ quantise::Error::NoWidths { far: None, .. }) => return suits(&unchecked()?).and(Err(refusal(error))),
         fitted => fitted.map_err(refusal)?,
     };
-    suits(&model)?;
+    if far.is_none() {
+        suits(&model)?;
+    }
     let section = std::collections::BTreeMap::from([("precision", precision.with(&advice))]);
     let advice = (!advice.is_empty()).then(|| serde_yaml::to_string(&section).expect("widths are plain data"));
     let fidelity = Fidelity { holds: check.holds(), check, grown, advice, far_value: far };

@@ -77,11 +77,14 @@ fn is_alarm(model: &sw::float::Model) -> bool {
 /// is divided, if it is large enough.
 fn frames(
     source: &Source,
-    Imported { model, ports, .. }: &Imported,
+    Imported { model, ports, softmax }: &Imported,
     calibrates: bool,
 ) -> Result<(Option<Dataset>, Dataset, Provenance)> {
     let output = model.shape(model.output());
-    let (first, second) = source.samples(model.input)?;
+    let (mut first, mut second) = source.samples(model.input)?;
+    for samples in [&mut first].into_iter().chain(&mut second) {
+        samples.labels.take_if(|labels| labels.are_quantities() && softmax.is_none());
+    }
     let labelled = second.as_ref().filter(|_| first.labels.is_none()).unwrap_or(&first);
     let classes = match (output.pixels(), output.channels) {
         (1, 2..) => source.classes(labelled, output.channels)?,

@@ -17,12 +17,12 @@ use key::{Key, Mistake};
 use lower::{MAX_CHANNELS, MAX_ELEMENTS, MAX_SIDE, Overrides};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
-use sw::architecture::{Architecture, Bits};
+use sw::architecture::{Architecture, Bits, Layer};
 use sw::data::{Invalid, Source};
 use sw::graph::Shape;
 use sw::quantise::{self, DEFAULT_BITS, Precision};
 use sw::sensor::Sensor;
-use sw::train::Recipe;
+use sw::train::{Recipe, is_quantisation_aware};
 
 /// Leaves room for the layers' names in the names of files.
 const MAX_NAME: usize = 64;
@@ -112,6 +112,9 @@ impl Spec {
             Some(model) => Network::Model(Model::new(folder.join(model), file, data.as_ref())?),
             None => Network::Layers(Box::new(Layers::new(file, folder, bits, &mut overrides)?)),
         };
+        if let Network::Layers(layers) = &network {
+            layers.check_widths(input.unwrap_or(DEFAULT_BITS), &overrides)?;
+        }
         hardware.layers = overrides.hardware;
         let layers = overrides.precision.into_iter().map(|(name, LayerPrecision { weights, activations })| {
             (name, quantise::LayerPrecision { weights, activations })
@@ -173,6 +176,17 @@ impl Layers {
         let input = sensor.as_ref().map_or(array, |sensor| sensor.output(array));
         let (architecture, softmax) = lower::lower(&layers, input, bits, overrides)?;
         Ok(Self { array, sensor, architecture, recipe, softmax })
+    }
+
+    /// Quantisation-aware training gives each pool and lone activation the width of the layer before it.
+    fn check_widths(&self, input_bits: u32, overrides: &Overrides) -> Result<(), Mistake> {
+        let has_width = |op: &Layer| matches!(op, Layer::Conv { .. } | Layer::Dense { .. } | Layer::Add { .. });
+        let mut others = self.architecture.nodes.iter().filter(|node| !has_width(&node.op));
+        let set = others.find(|node| overrides.precision.contains_key(&node.name));
+        set.filter(|_| is_quantisation_aware(&self.architecture, &self.recipe, input_bits)).map_or(Ok(()), |node| {
+            let message = "this has no effect in quantisation-aware training; set it on the layer before";
+            Err(Key::parse("precision.layers").field(&node.name).mistake(message))
+        })
     }
 
     pub fn classes(&self) -> usize {

@@ -1,19 +1,44 @@
 //! A build folder, as the outside checker beside the workspace sees it.
 
-use crate::support::{Project, Run};
+use crate::support::{Project, Run, SYSTOLE};
 use serde_json::Value;
+
+const SHARED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared");
 
 #[test]
 #[ignore = "needs Verilator, NumPy and ../shared"]
 fn judge_passes_and_counts_the_reported_cycles() {
     let project = Project::tiny();
     project.run("build tiny.yaml -o out").succeeds();
-    let judge = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/judge/judge.py");
-    let printed = Run::of(project.command("python3").args([judge, "out"])).succeeds().stdout;
+    let judge = format!("{SHARED}/judge/judge.py");
+    let printed = Run::of(project.command("python3").args([&judge, "out"])).succeeds().stdout;
     let (judged, report) = (serde_json::from_str::<Value>(&printed).unwrap(), project.report("out"));
     assert_eq!(judged["mismatches"], 0);
     assert_eq!(judged["accuracy"], report["accuracy"]["hardware"]);
     for figure in ["cycles_per_frame", "latency_cycles"] {
         assert_eq!(judged[figure].as_f64(), report["hardware"][figure].as_f64(), "{figure}");
+    }
+}
+
+/// The largest error of a channel when the default build of a case runs in Verilator, as a share of its deviation.
+fn error_in_verilator(case: &str) -> f64 {
+    let (project, case) = (Project::empty(), format!("{SHARED}/cases/{case}"));
+    let build = ["build", &format!("{case}.onnx"), "--data", &format!("{case}.npz"), "-o", "out"];
+    Run::of(project.command(SYSTOLE).args(build)).succeeds();
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/stream_case.py");
+    let run = Run::of(project.command("python3").args(["-B", script, &format!("{SHARED}/judge"), "out", &case]));
+    run.succeeds().stdout.trim().parse().unwrap()
+}
+
+#[test]
+#[ignore = "needs Verilator, NumPy and ../shared"]
+fn hard_numbers_come_out_right_in_verilator() {
+    for case in ["binary_input", "floor", "power_of_two_4_bits", "residual"] {
+        assert_eq!(error_in_verilator(&format!("numbers/exact_{case}")), 0.0, "{case}");
+    }
+    for case in ["alarm_calibrated_on_quiet", "outputs_in_mixed_units", "rare_events", "table_with_scaler"] {
+        let error = error_in_verilator(&format!("numbers/{case}"));
+        println!("{case}: {:.2}%", 100.0 * error);
+        assert!(error < 0.05, "{case}");
     }
 }

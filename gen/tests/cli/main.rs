@@ -5,6 +5,7 @@ mod board;
 mod build;
 mod data;
 mod judge;
+mod numbers;
 mod refusals;
 #[cfg(unix)]
 mod safety;

@@ -104,9 +104,17 @@ impl<R: Read> Array<R> {
             values.read(sample * columns, &mut row);
             let mut set = row.iter().enumerate().filter(|(_, value)| **value != 0.0);
             match (columns, set.next(), set.next()) {
+                (1, ..) if row[0].is_finite() && row[0].fract() != 0.0 => {
+                    let reason = format!("{name}[{sample}]: the label {} is no whole number", row[0]);
+                    return Ok(Labels::quantities(dims[0], reason));
+                }
                 (1, ..) => push(&row[0].to_string())?,
                 (_, Some((class, 1.0)), None) => push(&class.to_string())?,
-                _ => refuse!("labels of shape {} must be one-hot rows, and row {sample} is not", tuple(&dims)),
+                _ => {
+                    let reason =
+                        format!("labels of shape {} must be one-hot rows, and row {sample} is not", tuple(&dims));
+                    return Ok(Labels::quantities(dims[0], reason));
+                }
             }
         }
         Ok(labels)

@@ -11,6 +11,8 @@ pub struct Labels {
     samples: Vec<u32>,
     distinct: Vec<Label>,
     indices: HashMap<String, u32>,
+    /// Why they name no classes, if they are a regression's targets.
+    quantities: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +40,20 @@ fn folded(text: &str) -> String {
 }
 
 impl Labels {
+    /// Targets for `count` samples that are no classes. Any use of them as classes is refused with `reason`.
+    pub(super) fn quantities(count: usize, reason: String) -> Self {
+        Self { samples: vec![0; count], quantities: Some(reason), ..Self::default() }
+    }
+
+    /// Whether they are a regression's targets, and no classes.
+    pub fn are_quantities(&self) -> bool {
+        self.quantities.is_some()
+    }
+
+    fn check_classes(&self) -> Result<(), Fault> {
+        self.quantities.clone().map_or(Ok(()), |reason| Err(Fault(reason)))
+    }
+
     /// Whether every label is one of `classes`.
     pub fn are_among(&self, classes: &[String]) -> bool {
         self.resolve(classes).is_ok()
@@ -76,6 +92,7 @@ impl Labels {
 
     /// Names each of `outputs` outputs. Numbers name their own output, and names take theirs in sorted order.
     pub(super) fn classes(&self, outputs: usize) -> Result<Vec<String>, Fault> {
+        self.check_classes()?;
         let is_number = |index: &u32| self.distinct[*index as usize].text.parse::<f64>().is_ok();
         let numbers: Vec<bool> = (0..self.distinct.len() as u32).map(|index| is_number(&index)).collect();
         // A few words among numbers are mistakes, which `resolve` names.
@@ -148,6 +165,7 @@ impl Labels {
 
     /// The output of each sample: the class of that name, or the only one spelled like it, or that of that number.
     pub(super) fn resolve(&self, classes: &[String]) -> Result<Vec<u32>, Fault> {
+        self.check_classes()?;
         let named: HashMap<String, usize> = classes.iter().map(|class| canonical(class)).zip(0..).collect();
         let is_another_number =
             |(name, &output): (&String, &usize)| name.parse::<f64>().is_ok_and(|n| n != output as f64);

@@ -5,6 +5,7 @@ use crate::graph::{Layout, Shape};
 use crate::kernels::Level;
 use crate::train::samples::{noise, random_groups, random_network, random_shape, random_window};
 use crate::train::untrained;
+use crate::window::{Axis, Window};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rand::{Rng, SeedableRng};
@@ -103,6 +104,11 @@ impl Builder {
     }
 }
 
+/// Each vector level with a frame in each lane, and the best with frames in tiles.
+fn arrangements() -> impl Iterator<Item = (Level, bool)> {
+    Level::available().map(|level| (level, false)).chain([(Level::best(), true)])
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { cases: 400, rng_seed: RngSeed::Fixed(0), failure_persistence: None, max_shrink_iters: 0, ..ProptestConfig::default() })]
 
@@ -117,8 +123,8 @@ proptest! {
         let inputs: Vec<i32> = (0..FRAMES * size).map(|_| builder.code(format)).collect();
         let model = builder.model;
         let traces: Vec<_> = inputs.chunks(size).map(|frame| model.reference(frame)).collect();
-        for level in Level::available() {
-            for (tensor, codes) in Fixed::with_level(&model, level).trace(&inputs).into_iter().enumerate() {
+        for (level, tiled) in arrangements() {
+            for (tensor, codes) in Fixed::arranged(&model, level, tiled).trace(&inputs).into_iter().enumerate() {
                 let expected: Vec<i32> = traces.iter().flat_map(|trace| trace[tensor].clone()).collect();
                 prop_assert_eq!(codes, expected, "tensor {} on {}", tensor, level);
             }
@@ -131,14 +137,31 @@ proptest! {
         model.push("rare", &[model.output(); 2], Shape::flat(6), float::Op::Layout(Layout::Concat));
         let data = noise(model.input, FRAMES);
         let traces: Vec<_> = (2..FRAMES).map(|frame| model.reference(&data.frame(frame))).collect();
-        for level in Level::available() {
-            for (tensor, values) in Float::with_level(&model, level).tensors(&data, 2..FRAMES).into_iter().enumerate() {
+        for (level, tiled) in arrangements() {
+            for (tensor, values) in Float::arranged(&model, level, tiled).tensors(&data, 2..FRAMES).into_iter().enumerate() {
                 let expected: Vec<f32> = traces.iter().flat_map(|trace| trace[tensor].clone()).collect();
                 prop_assert_eq!(values.len(), expected.len());
                 prop_assert!(values.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-4), "tensor {} on {}", tensor, level);
             }
         }
     }
+}
+
+#[test]
+fn frames_of_many_tiles_agree_with_the_reference() {
+    let rows = Axis { size: 5, stride: 2, dilation: 1, padding: [3, 1] };
+    let window = Window { rows, columns: Axis { size: 3, stride: 1, dilation: 2, padding: [1, 4] } };
+    let input = Shape::new(71, 37, 2);
+    let filters = float::Filters { weights: noise(Shape::flat(90), 1).frame(0), bias: vec![0.5; 3], steps: None };
+    let mut model = float::Model::new(input);
+    model.push("conv", &[0], window.output(input, 3).unwrap(), float::Op::Conv { window, groups: 1, filters });
+    let data = noise(input, 3);
+    let expected = Float::new(&model).outputs(&data);
+    let tiled = Float::arranged(&model, Level::best(), true);
+    assert!(tiled.outputs(&data).iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-4));
+    let survey = tiled.survey(&data, 1);
+    let highest = expected.iter().step_by(3).copied().fold(f32::MIN, f32::max);
+    assert!((survey.extremes[1][0][1].value - highest).abs() < 1e-4 && survey.peaks.len() == 3);
 }
 
 #[test]

@@ -200,8 +200,11 @@ fn harm(calibration: &Calibration, port: &InputPort) -> f64 {
 
 pub fn input_port(calibration: &Calibration, width: &Width) -> InputPort {
     let (stages, range) = (&calibration.stages, overall(&calibration.ranges[0]));
-    let first = first_quantiser(stages).filter(|(stage, _)| stage.is_unscaled() || !width.set);
-    let own = first.and_then(|(stage, steps)| own_port(calibration, stage, steps));
+    let own = first_quantiser(stages).and_then(|(stage, steps)| {
+        // Where the model scales its input first, a width that is set is the port's.
+        let port = InputPort { has_width: width.set && !stage.is_unscaled(), ..own_port(calibration, stage, steps)? };
+        (!port.has_width || port.format.bits() == width.bits).then_some(port)
+    });
     // A quantised model's arithmetic starts from the data's own numbers, however wide they are.
     let widest = if stages.quantised && !width.set && own.is_none() { MAX_BITS } else { width.bits };
     let raw = (width.bits..=widest).find_map(|bits| raw_format(range, bits)).filter(|_| calibration.whole);

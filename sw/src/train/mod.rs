@@ -106,6 +106,11 @@ pub fn untrained(architecture: &Architecture, seed: u64) -> float::Model {
     draft.export(0, &Intake::IDENTITY)
 }
 
+/// Whether training rounds as the hardware will.
+pub fn is_quantisation_aware(architecture: &Architecture, recipe: &Recipe, input_bits: u32) -> bool {
+    recipe.quantisation_aware.unwrap_or(input_bits < 8 || architecture.nodes.iter().any(|node| narrow(&node.op)))
+}
+
 fn narrow(layer: &Layer) -> bool {
     match *layer {
         Layer::Conv { bits, .. } | Layer::Dense { bits } => bits.weights.min(bits.activations) < 8,
@@ -131,8 +136,7 @@ pub fn train(
     let units = options.front_end.is_none().then(|| Units::fit(train)).flatten();
     let scaled = units.as_ref().map(|units| [train, test].map(|data| units.apply(data)));
     let [train, test] = scaled.as_ref().map_or([train, test], <[Dataset; 2]>::each_ref);
-    let few_bits = options.input_bits < 8 || architecture.nodes.iter().any(|node| narrow(&node.op));
-    let quantisation_aware = recipe.quantisation_aware.unwrap_or(few_bits);
+    let quantisation_aware = is_quantisation_aware(architecture, recipe, options.input_bits);
     let (mut draft, intake) = match &options.front_end {
         Some(front_end) => front_end.draft(train, architecture.input, recipe.seed, quantisation_aware),
         None => (Draft::new(train.shape), Intake::fit(train, quantisation_aware.then_some(options.input_bits))),

@@ -43,19 +43,22 @@ fn perceptron(mut model: Model, sizes: &[usize]) -> Model {
     model
 }
 
-fn fitted(model: &Model, data: &Dataset, precision: &Precision, meaning: Meaning) -> Result<Fitted, Error> {
+pub fn fitted(model: &Model, data: &Dataset, precision: &Precision, meaning: Meaning) -> Result<Fitted, Error> {
     let [train, test] = hold_out(model, data, None)?.unwrap();
     let evidence = Evidence { calibration: &train, is_random: false, test: Some(&test) };
     fit(model, evidence, precision, meaning, &|_| {})
 }
 
-/// The largest RMS error of a channel, as a share of its deviation.
 fn worst_error(float: &Model, fitted: &Fitted, data: &Dataset) -> f64 {
     let (expected, found) = (Float::new(float).outputs(data), Fixed::new(&fitted.model).reals(data));
-    let channels = float.shape(float.output()).channels;
+    worst_share(&found, &expected, float.shape(float.output()).channels)
+}
+
+/// The largest RMS error of a channel, as a share of its deviation.
+pub fn worst_share(found: &[f32], expected: &[f32], channels: usize) -> f64 {
     let error = |channel: usize| {
         let pairs =
-            || expected.iter().zip(&found).skip(channel).step_by(channels).map(|(&a, &b)| (f64::from(a), f64::from(b)));
+            || expected.iter().zip(found).skip(channel).step_by(channels).map(|(&a, &b)| (f64::from(a), f64::from(b)));
         let mean = pairs().map(|(a, _)| a).sum::<f64>() / pairs().count() as f64;
         (pairs().map(|(a, b)| (a - b).powi(2)).sum::<f64>() / pairs().map(|(a, _)| (a - mean).powi(2)).sum::<f64>())
             .sqrt()

@@ -246,3 +246,12 @@ fn qonnx_keeps_its_widths_and_needs_no_data() {
     assert_eq!(fixed.formats[1], Format { low: -1, high: 1, scale: 0.5, zero_point: 0 });
     assert_eq!(fixed.graph.nodes[1].op.weights(), [-1, 1, 1]);
 }
+
+#[test]
+fn a_batch_normalisation_that_gives_its_statistics_is_in_training_mode() {
+    let mut norm = node("BatchNormalization", &["input", "one", "one", "one", "one"], "output", &[]);
+    let constants = || vec![reals("one", &[3], &[1.0; 3])];
+    assert!(open(&graph(&[3], vec![norm.clone()], constants())).is_ok());
+    norm.outputs.extend(["mean".into(), "variance".into()]);
+    assert!(open(&graph(&[3], vec![norm], constants())).unwrap_err().to_string().contains("it is in training mode"));
+}

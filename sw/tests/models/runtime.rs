@@ -1,6 +1,7 @@
 //! Agreement with ONNX's conformance cases and with ONNX Runtime. The scripts in `peer` exchange `NAME.onnx` files
 //! with their inputs, `NAME.x`, and outputs, `NAME.y`, as raw `f32`.
 
+use crate::fidelity::{fitted, worst_share};
 use crate::random::{assert_close, fixed_outputs, frames, network, quantise, relative_error, rounds};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -99,5 +100,25 @@ fn onnx_runtime_runs_both_exports() {
     python("onnx_runtime.py", &[folder.path().as_ref()]);
     for (path, expected, rounds) in expectations {
         assert_close(&read(&path, "y"), &expected, rounds, &path.display().to_string());
+    }
+}
+
+#[test]
+#[ignore = "needs Python with onnx, onnxruntime and qonnx"]
+fn hard_numbers_agree_with_their_own_runtimes() {
+    let folder = tempfile::tempdir().unwrap();
+    python("hard_numbers.py", &["200".as_ref(), folder.path().as_ref()]);
+    assert_eq!(models(folder.path()).len(), 400);
+    for path in models(folder.path()) {
+        let Imported { model, ports, .. } = import(&path, &Preprocessing::default()).unwrap();
+        let [all, test] = ["c", "x"].map(|set| frames(model.input, ports.input.to_stream(&read(&path, set))));
+        let fixed = fitted(&model, &all, &Precision::default(), Meaning::Values).unwrap().model;
+        let (found, expected) = (fixed_outputs(&fixed, &test), ports.output.to_stream(&read(&path, "y")));
+        if path.file_name().unwrap().to_string_lossy().starts_with("exact") {
+            assert!(found == expected, "{}", path.display());
+        } else {
+            let error = worst_share(&found, &expected, ports.output.elements());
+            assert!(error < 0.05, "{}: {error}", path.display());
+        }
     }
 }
