@@ -13,7 +13,9 @@ use std::ops::Range;
 struct Sums {
     integers: Integers,
     product: Product,
-    weights: Vec<u32>,
+    /// The weights, or where their sums would pass 32 bits, their digits from the lowest up.
+    digits: Vec<Vec<u32>>,
+    digit_bits: u32,
     /// By channel: what the sum of stored codes lacks of the sum of codes.
     corrections: Vec<i64>,
     narrow: Option<NarrowRescale>,
@@ -25,6 +27,16 @@ enum Stage {
     /// A model for one tile of a large frame.
     Tiled(Tiles, Box<Model>),
     Reference,
+}
+
+/// The most parts that a weight is cut into.
+const MOST_DIGITS: u32 = 8;
+
+/// One of the `count` digits of a 16-bit weight. Only the highest has a sign.
+fn digit(weight: i16, at: u32, count: u32) -> i16 {
+    let bits = i16::BITS / count;
+    let rest = weight >> (at * bits);
+    if at + 1 == count { rest } else { rest & ((1 << bits) - 1) }
 }
 
 /// The same rescales for sums of stored codes, each up to `bounds` in size, if they fit 32 bits.
@@ -91,23 +103,26 @@ impl Stage {
         let channels = Channels { inputs: shape.channels, outputs: node.shape.channels, groups, pack };
         let ones = vec![1; if node.op.weights().is_empty() { links.taps * shape.channels } else { 0 }];
         let own = if ones.is_empty() { node.op.weights() } else { &ones };
-        let over_filters = |term: fn(i64, Codes) -> i64| -> Vec<i64> {
-            let sum = |filter: &[i16]| {
-                filter.iter().zip(inputs.iter().cycle()).map(|(&weight, &codes)| term(weight.into(), codes)).sum()
-            };
+        let over_filters = |term: &dyn Fn(i16, Codes) -> i64| -> Vec<i64> {
+            let sum = |filter: &[i16]| filter.iter().zip(inputs.iter().cycle()).map(|(&weight, &codes)| term(weight, codes)).sum();
             own.chunks(links.taps * channels.depth()).map(sum).collect()
         };
-        let corrections = over_filters(|weight, codes| weight * i64::from(codes.base));
-        let bounds = over_filters(|weight, codes| weight.abs() * codes.largest);
-        i32::try_from(*bounds.iter().max()?).ok()?;
-        let product = Product::forward(&links, channels);
-        let (mut weights, bits) = (vec![0; product.weight_words()], 32 / pack);
-        for (place, &weight) in channels.places(links.taps).zip(own) {
-            weights[place / pack] |= (weight as u32 & u32::MAX >> (32 - bits)) << (place % pack * bits);
-        }
-        let narrow =
-            narrow(node.op.requantise()?, &corrections, &bounds, output).filter(|_| output.packing.pack == pack);
-        Some(Self::Sums(Box::new(Sums { integers, product, weights, corrections, narrow })))
+        let corrections = over_filters(&|weight, codes| i64::from(weight) * i64::from(codes.base));
+        let bounds = |at, count| over_filters(&|weight, codes| i64::from(digit(weight, at, count)).abs() * codes.largest);
+        let fits = |&count: &u32| (0..count).all(|at| bounds(at, count).iter().all(|&bound| bound <= i32::MAX.into()));
+        let count = [1, 2, 4, MOST_DIGITS].into_iter().take(if pack == 2 { 4 } else { 1 }).find(fits)?;
+        let (product, bits) = (Product::forward(&links, channels), 32 / pack);
+        let packed = |at: u32| {
+            let mut words = vec![0; product.weight_words()];
+            for (place, &weight) in channels.places(links.taps).zip(own) {
+                words[place / pack] |= (digit(weight, at, count) as u32 & u32::MAX >> (32 - bits)) << (place % pack * bits);
+            }
+            words
+        };
+        let (digits, digit_bits) = ((0..count).map(packed).collect(), i16::BITS / count);
+        let narrow = narrow(node.op.requantise()?, &corrections, &bounds(0, 1), output);
+        let narrow = narrow.filter(|_| count == 1 && output.packing.pack == pack);
+        Some(Self::Sums(Box::new(Sums { integers, product, digits, digit_bits, corrections, narrow })))
     }
 }
 
@@ -210,7 +225,7 @@ impl Runner for Fixed<'_> {
     fn buffers(&self) -> Vec<Buffer> {
         let tensors = self.codes.iter().map(|codes| codes.packing.words() + codes.packing.pixel_words());
         let widest = self.codes.iter().map(|codes| codes.packing.words() * codes.packing.pack).max().unwrap_or(0);
-        tensors.chain([widest; 2]).map(Buffer::new).collect()
+        tensors.chain([widest, widest * MOST_DIGITS as usize]).map(Buffer::new).collect()
     }
 
     fn write(&self, tensor: Tensor, words: &mut [u32], lane: usize, frame: &[i32]) {
@@ -238,12 +253,16 @@ impl Runner for Fixed<'_> {
                         stacked[words..2 * words].copy_from_slice(&earlier[second][..words]);
                         input = stacked;
                     }
-                    let Sums { integers, product, weights, corrections, narrow } = &**sums;
+                    let Sums { integers, product, digits, digit_bits, corrections, narrow } = &**sums;
                     if let Some(narrow) = narrow {
-                        integers.product(product, weights, input, narrow, output);
+                        integers.product(product, &digits[0], input, narrow, output);
                     } else if let Some(how) = node.op.requantise() {
-                        integers.sums(product, weights, input, wide);
-                        integers.requantise(how, corrections, wide, (to.packing, to.base), output);
+                        let size = to.packing.words() * to.packing.pack;
+                        let sums = &mut wide[..size * digits.len()];
+                        for (weights, sums) in digits.iter().zip(sums.chunks_mut(size)) {
+                            integers.sums(product, weights, input, sums);
+                        }
+                        integers.requantise(how, corrections, (sums, *digit_bits), (to.packing, to.base), output);
                     }
                 }
                 Stage::MaxPool(integers, links) => integers.max_pool(links, from.packing.pitch(), input, output),

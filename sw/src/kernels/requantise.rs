@@ -64,7 +64,7 @@ fn requantise<U: Unit>(
     _: U,
     how: &Requantise,
     corrections: &[i64],
-    sums: &[u32],
+    (sums, digit_bits): (&[u32], u32),
     to: (Packing, i32),
     output: &mut [u32],
 ) {
@@ -76,9 +76,14 @@ fn requantise<U: Unit>(
             let rescale = how.rescales[if how.by_pixel { pixel } else { channel } % how.rescales.len()];
             let multiplier = i64::from(rescale.multiplier);
             let (at, offset) = (pixel * stored + channel, rescale.offset + correction * multiplier);
-            let mut codes = [0; 16];
-            for (code, &sum) in codes.iter_mut().zip(&sums[at * U::LANES..][..U::LANES]) {
-                *code = how.code(i64::from(sum as i32) * multiplier + offset, rescale);
+            let (mut totals, mut codes) = ([0; 16], [0; 16]);
+            for digit in sums.chunks_exact(packing.words() * packing.pack).rev() {
+                for (total, &sum) in totals.iter_mut().zip(&digit[at * U::LANES..][..U::LANES]) {
+                    *total = (*total << digit_bits) + i64::from(sum as i32);
+                }
+            }
+            for (code, total) in codes[..U::LANES].iter_mut().zip(totals) {
+                *code = how.code(total * multiplier + offset, rescale);
             }
             if let Some(table) = &how.table {
                 codes[..U::LANES].iter_mut().for_each(|code| *code = table[(*code - how.low) as usize]);
@@ -109,13 +114,14 @@ impl Integers {
         with_integers!(self, unit => product.run(unit, weights, input, Keeping(sums)));
     }
 
-    /// Requantises [`Self::sums`] in 64 bits, after adding each channel's correction. `to` is the output's packing,
-    /// and the code that it stores as zero.
+    /// Requantises [`Self::sums`] in 64 bits, after adding each channel's correction. `sums` are those of each digit
+    /// of the weights, back to back, with the digits' width. `to` is the output's packing, and the code that it stores
+    /// as zero.
     pub fn requantise(
         self,
         how: &Requantise,
         corrections: &[i64],
-        sums: &[u32],
+        sums: (&[u32], u32),
         to: (Packing, i32),
         output: &mut [u32],
     ) {
