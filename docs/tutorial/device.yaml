@@ -13,7 +13,8 @@ sensor:
   kernel: sobel
 
 data:
-  motion: {train: 3000, test: 800}
+  # With `duration_ms` set, a sweep of the decay time keeps the object's speed.
+  motion: {train: 3000, test: 800, duration_ms: 200}
 
 layers:
   - conv: {filters: 8, kernel: 3, padding: same, activation: relu}

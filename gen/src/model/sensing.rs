@@ -31,7 +31,7 @@ impl Sensing {
         };
         let experiment = Experiment::new(source, sensor, array, classes, seed)?;
         let data = sensor.program(array).map_or_else(|| experiment.currents(), |matrix| experiment.codes(&matrix))?;
-        let front_end = sensor.kernel.is_trained().then(|| experiment.front_end(&data.train));
+        let front_end = sensor.kernel.is_trained().then(|| experiment.front_end());
         Ok((Self { experiment: Some(experiment), front_end }, data))
     }
 
@@ -60,14 +60,15 @@ fn before_and_after(experiment: &Experiment, matrix: &Matrix) -> Result<Figure> 
     let tile = |(frame, &label): (usize, &u32)| Tile {
         caption: currents.classes[label as usize].clone(),
         shape: currents.shape,
-        values: currents.frame(frame).iter().map(|share| share * experiment.sensor.photocurrent_na).collect(),
+        values: currents.frame(frame).iter().map(|share| share * experiment.sensor.unit_na()).collect(),
     };
     let before: Vec<Tile> = currents.labels.iter().flatten().enumerate().map(tile).collect();
     let maps = 0..codes.shape.channels.min(MAPS_SHOWN);
     let after: Vec<Tile> =
         maps.flat_map(|map| (0..codes.frames()).map(move |frame| (frame, map))).map(|at| plane(&codes, at)).collect();
     let heading = if codes.shape.channels > 1 { "ADC codes, a row for each map" } else { "ADC codes" };
-    Ok(sheets(&[("Pixel current (nA)", &before), (heading, &after)], before.len()))
+    let current = if experiment.sensor.subtract_dark { "Photocurrent (nA)" } else { "Pixel current (nA)" };
+    Ok(sheets(&[(current, &before), (heading, &after)], before.len()))
 }
 
 fn plane(codes: &Dataset, (frame, map): (usize, usize)) -> Tile {

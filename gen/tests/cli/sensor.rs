@@ -22,6 +22,72 @@ fn the_direction_is_in_the_sensors_memory_alone() {
 }
 
 #[test]
+fn real_devices_need_no_tuning() {
+    for device in ["photocurrent_na=82 --set sensor.dark_current_na=3120", "decay_ms=9000"] {
+        let accuracy = example(&format!("{SHORT} --set sensor.{device}"));
+        assert!(accuracy > 0.95, "{accuracy} with {device}");
+    }
+}
+
+#[test]
+fn a_frozen_sensor_scores_chance() {
+    for scene in ["", "--set data.motion.duration_ms=200"] {
+        assert!(example(&format!("{SHORT} --set sensor.rise_ms=1e9 --set sensor.decay_ms=1e9 {scene}")) < 0.15);
+    }
+}
+
+/// The constants in what `fit` wrote, once a spec has taken it as its sensor section.
+fn fitted(project: &Project) -> serde_yaml::Value {
+    let section = project.read("fit/sensor.yaml");
+    project.write("fitted.yaml", format!("{TINY}{section}"));
+    project.run("data fitted.yaml -o data").succeeds();
+    serde_yaml::from_str::<serde_yaml::Value>(&section).unwrap()["sensor"].clone()
+}
+
+#[test]
+fn what_fit_writes_is_a_specs_sensor_section() {
+    let row = |ms: i32| {
+        let (lit, dark) = (f64::from(ms.clamp(50, 150) - 50), f64::from(ms.max(150) - 150));
+        let share = (1.0 - (-lit / 10.0).exp()) * (0.25 + 0.75 * (-(dark / 30.0).powf(0.6)).exp());
+        format!("{ms},{:.3}\n", 20.0 - 8.0 * share)
+    };
+    let project = Project::tiny();
+    project.write("pulse.csv", format!("t (ms),a: \u{2028}b \u{7}\n{}", (0..600).map(row).collect::<String>()));
+    project.run("fit pulse.csv -o fit").fails(2, "add, with the values that apply: --current-unit A");
+    let printed = project.run("fit pulse.csv --current-unit nA -o fit").succeeds().stdout;
+    assert!(printed.starts_with("# Time: column 1 (`t (ms)`) in ms.\n# Current: column 2 "), "{printed}");
+    let truth = "{rise_ms: 10, decay_ms: 30, decay_stretch: 0.6, persistent_share: 0.25, photocurrent_na: -8, dark_current_na: 20}";
+    assert_eq!(fitted(&project), serde_yaml::from_str::<serde_yaml::Value>(truth).unwrap());
+}
+
+#[test]
+#[ignore = "needs ../shared"]
+fn the_shared_traces_are_fitted_within_10_percent() {
+    let (project, shared) = (Project::tiny(), Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared/traces"));
+    let fit = |name: &str, options: &str| {
+        project.write(name, std::fs::read(shared.join(name)).unwrap());
+        project.run(&format!("fit {name} {options} -o fit")).succeeds();
+        fitted(&project)
+    };
+    let truths: serde_json::Value = serde_json::from_reader(File::open(shared.join("truth.json")).unwrap()).unwrap();
+    for (name, truth) in truths.as_object().unwrap() {
+        let sensor = fit(name, "");
+        let keys = ["rise_ms", "decay_ms", "photocurrent_na", "dark_current_na"].map(|key| (key, key));
+        for (key, known) in keys.into_iter().chain([("decay_stretch", "stretch")]) {
+            let ratio = sensor[key].as_f64().unwrap_or(1.0) / truth[known].as_f64().unwrap();
+            assert!((ratio - 1.0).abs() < 0.1, "{key} of {name} is off by {ratio}");
+        }
+    }
+    for column in 1..=6 {
+        let sensor = fit("real_cdse.csv", &format!("--column {column} --current-unit A"));
+        assert!((1e4..1e6).contains(&sensor["decay_ms"].as_f64().unwrap()));
+        let residual = |line: &str| line.rsplit(',').next().unwrap().parse::<f64>().unwrap().abs();
+        let worst = project.read("fit/fit.csv").lines().skip(1).map(residual).fold(0.0, f64::max);
+        assert!(worst < 0.05 * sensor["photocurrent_na"].as_f64().unwrap());
+    }
+}
+
+#[test]
 fn a_linear_classifier_cannot_tell_the_direction() {
     for kernel in ["sobel_x", "none"] {
         let accuracy = example(&format!("--set layers=[{{\"dense\":{{\"units\":8}}}}] --set sensor.kernel={kernel}"));

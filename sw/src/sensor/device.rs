@@ -1,7 +1,7 @@
 //! The `sensor:` section of a spec.
 
 use super::{Kernel, Levels, within};
-use crate::data::{Error, Invalid};
+use crate::data::{Error, Invalid, require};
 use crate::graph::Shape;
 use crate::window::{Axis, Window};
 use schemars::JsonSchema;
@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use std::path::Path;
 
 pub(super) const MAX_TIME_MS: f32 = 1e9;
+pub(super) const MIN_STRETCH: f32 = 0.1;
+pub(super) const MAX_FACILITATION: f32 = 10.0;
 pub(super) const MAX_KERNEL_SIDE: usize = 15;
 pub(super) const MAX_MAPS: usize = 64;
 const MAX_CURRENT_NA: f32 = 1e9;
@@ -23,16 +25,30 @@ pub struct Sensor {
     pub rise_ms: f32,
     /// The time constant of a falling photocurrent.
     pub decay_ms: f32,
+    /// Below 1, the decay is stretched: exp(-(t / `decay_ms`) to this power).
+    pub decay_stretch: f32,
     /// A second decay constant.
     pub slow_decay_ms: Option<f32>,
-    /// The share of the photocurrent that decays with `slow_decay_ms`.
+    /// The share of the decaying photocurrent that has `slow_decay_ms`.
     pub slow_share: f32,
+    /// The rise constant of that share, which builds up over a train of pulses: `rise_ms` unless given.
+    pub slow_rise_ms: Option<f32>,
+    /// The share of the photocurrent that never decays.
+    pub persistent_share: f32,
+    /// What a pulse of full light adds to the response to the next one, as a share of the first response.
+    pub facilitation: f32,
+    /// The time constant with which that gain fades in the dark: `decay_ms` unless given.
+    pub facilitation_ms: Option<f32>,
+    /// Starts the pixels settled on a scene's first light, object and all, and not on its background or on darkness.
+    pub start_settled: bool,
     /// The photocurrent goes as the light to this power.
     pub light_exponent: f32,
-    /// A pixel's settled photocurrent under full light.
+    /// A pixel's settled photocurrent under full light; negative if light lowers the current.
     pub photocurrent_na: f32,
     /// A pixel's current with no light.
     pub dark_current_na: f32,
+    /// Takes each pixel's dark current off before the ADC. Its shot noise stays.
+    pub subtract_dark: bool,
     /// The readout's bandwidth, which sets the shot noise; 0 turns it off.
     pub bandwidth_hz: f32,
     /// The RMS noise of one reading.
@@ -41,6 +57,8 @@ pub struct Sensor {
     pub variation: f32,
     /// The share of pixels that give no current.
     pub dead_pixels: f32,
+    /// Reads every frame with one array, in place of a fresh draw of the gains, dead pixels and cells for each.
+    pub fixed_array: bool,
     /// The photocurrent kernel: a name, a matrix, a list of matrices, or `trained`.
     pub kernel: Kernel,
     /// The side of a trained kernel.
@@ -53,8 +71,16 @@ pub struct Sensor {
     pub levels: Levels,
     /// Whether each measured level can also be set with the opposite sign.
     pub mirror_levels: bool,
-    /// The standard deviation of a programmed responsivity, as a share of the largest level.
+    /// Makes each weight the difference of two devices. `levels` is then one device's potentiation curve.
+    pub device_pairs: bool,
+    /// The standard deviation of a device's programmed responsivity, as a share of its largest.
     pub programming_error: f32,
+    /// A programmed device falls as the time in seconds to minus this power. Training comes before the drift.
+    pub drift_exponent: f32,
+    /// The standard deviation of `drift_exponent` among devices, as a share of it.
+    pub drift_variation: f32,
+    /// The time from programming to the test.
+    pub drift_time_s: f32,
     /// The ADC's resolution.
     pub adc_bits: u32,
     /// The current of the ADC's largest code. Unless given, it follows from the kernel.
@@ -73,22 +99,34 @@ impl Default for Sensor {
             memory: true,
             rise_ms: 2.0,
             decay_ms: 50.0,
+            decay_stretch: 1.0,
             slow_decay_ms: None,
             slow_share: 0.3,
+            slow_rise_ms: None,
+            persistent_share: 0.0,
+            facilitation: 0.0,
+            facilitation_ms: None,
+            start_settled: false,
             light_exponent: 1.0,
             photocurrent_na: 10.0,
             dark_current_na: 0.1,
+            subtract_dark: true,
             bandwidth_hz: 1e5,
             read_noise_na: 0.05,
             variation: 0.02,
             dead_pixels: 0.0,
+            fixed_array: false,
             kernel: Kernel::default(),
             kernel_size: 3,
             maps: 1,
             stride: 1,
             levels: Levels::Count(15),
             mirror_levels: false,
+            device_pairs: false,
             programming_error: 0.01,
+            drift_exponent: 0.0,
+            drift_variation: 0.3,
+            drift_time_s: 86400.0,
             adc_bits: 8,
             adc_full_scale_na: None,
             frame_ms: 20.0,
@@ -112,8 +150,16 @@ impl Sensor {
         within("decay_ms", self.decay_ms, 0.0..=MAX_TIME_MS)?;
         within("slow_decay_ms", self.slow_decay_ms.unwrap_or(0.0), 0.0..=MAX_TIME_MS)?;
         within("slow_share", self.slow_share, 0.0..=1.0)?;
+        within("decay_stretch", self.decay_stretch, MIN_STRETCH..=1.0)?;
+        within("slow_rise_ms", self.slow_rise_ms.unwrap_or(0.0), 0.0..=MAX_TIME_MS)?;
+        require(self.slow_rise_ms.is_none() || self.slow_decay_ms.is_some(), "slow_rise_ms", "needs `slow_decay_ms`")?;
+        within("persistent_share", self.persistent_share, 0.0..=1.0)?;
+        within("facilitation", self.facilitation, 0.0..=MAX_FACILITATION)?;
+        within("facilitation_ms", self.facilitation_ms.unwrap_or(1.0), 1e-9..=MAX_TIME_MS)?;
+        require(self.facilitation_ms.is_none() || self.facilitation > 0.0, "facilitation_ms", "needs `facilitation`")?;
         within("light_exponent", self.light_exponent, 0.01..=10.0)?;
-        within("photocurrent_na", self.photocurrent_na, 1e-6..=MAX_CURRENT_NA)?;
+        let message = format!("its size must be from 0.000001 to {MAX_CURRENT_NA}, not {}", self.photocurrent_na);
+        require((1e-6..=MAX_CURRENT_NA).contains(&self.unit_na()), "photocurrent_na", message)?;
         within("dark_current_na", self.dark_current_na, 0.0..=MAX_CURRENT_NA)?;
         within("bandwidth_hz", self.bandwidth_hz, 0.0..=1e12)?;
         within("read_noise_na", self.read_noise_na, 0.0..=MAX_CURRENT_NA)?;
@@ -123,11 +169,18 @@ impl Sensor {
         within("maps", self.maps, 1..=MAX_MAPS)?;
         within("stride", self.stride, 1..=MAX_KERNEL_SIDE)?;
         within("programming_error", self.programming_error, 0.0..=1.0)?;
+        within("drift_exponent", self.drift_exponent, 0.0..=1.0)?;
+        within("drift_variation", self.drift_variation, 0.0..=1.0)?;
+        within("drift_time_s", self.drift_time_s, 1.0..=1e10)?;
         within("adc_bits", self.adc_bits, 2..=16)?;
         within("adc_full_scale_na", self.adc_full_scale_na.unwrap_or(1.0), 1e-6..=MAX_CURRENT_NA)?;
         within("frame_ms", self.frame_ms, 1e-6..=MAX_TIME_MS)?;
         within("white", self.white.unwrap_or(1.0), 1e-15..=1e15)?;
         self.levels.check()?;
+        if self.device_pairs {
+            require(!self.mirror_levels, "mirror_levels", "a pair of devices has both signs already; remove this")?;
+            self.levels.check_curve()?;
+        }
         self.kernel.check(&self.responsivities())
     }
 
@@ -144,9 +197,19 @@ impl Sensor {
         Window { rows: axis(sides[0], array.height), columns: axis(sides[1], array.width) }
     }
 
+    /// The size of the photocurrent under full light. Simulated currents are shares of it.
+    pub fn unit_na(&self) -> f32 {
+        self.photocurrent_na.abs()
+    }
+
+    /// The distinct levels of a cell in ascending order, in their own unit.
+    pub(super) fn level_values(&self) -> Vec<f32> {
+        if self.device_pairs { self.levels.differences() } else { self.levels.values(self.mirror_levels) }
+    }
+
     /// The levels in ascending order, as shares of the largest.
     pub fn responsivities(&self) -> Vec<f32> {
-        let levels = self.levels.values(self.mirror_levels);
+        let levels = self.level_values();
         let largest = levels.iter().fold(0.0, |largest: f32, level| largest.max(level.abs()));
         levels.iter().map(|level| level / largest).collect()
     }

@@ -1,5 +1,6 @@
 //! Scenes in front of a sensor, turned into data sets.
 
+use super::draws::{Draws, Purpose, stream};
 use super::pixels::Scene;
 use super::readout::Reading;
 use super::{DIRECTIONS, Matrix, Motion, Sensor};
@@ -8,13 +9,13 @@ use crate::data::{
 };
 use crate::graph::Shape;
 use crate::train::FrontEnd;
-use rand::SeedableRng;
-use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// How many values are simulated at a time, across the threads.
 const BATCH_ELEMENTS: usize = 1 << 20;
+/// The frames whose mean current sets the shot noise in training.
+const NOISE_FRAMES: usize = 64;
 const TRAIN: usize = 0;
 const TEST: usize = 1;
 
@@ -38,10 +39,10 @@ pub fn acquire(
 
 /// A sensor and the training and test scenes before it.
 ///
-/// Every frame meets its own draw of the pixels' gains, the dead pixels, the programming error and the noise,
-/// so accuracy is a mean over devices that training has not seen.
+/// Unless the array is fixed, every frame meets its own draw of the pixels' gains, the dead pixels and the cells,
+/// so accuracy is a mean over devices that training has not seen. Only the test set meets the cells' drift.
 pub struct Experiment {
-    /// With `white` filled in.
+    /// With `white` filled in. The scenes stay as they are if it is changed.
     pub sensor: Sensor,
     pub array: Shape,
     sets: [Scenes; 2],
@@ -53,10 +54,19 @@ pub struct Experiment {
 /// A sensor with its kernel programmed, which can watch further files.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Programmed {
+    #[serde(deserialize_with = "stored_sensor")]
     sensor: Sensor,
     pub array: Shape,
     matrix: Matrix,
     seed: u64,
+}
+
+/// A build stores every key. Release 0.1.0 lacked these two, and its networks were trained on the codes that they give.
+fn stored_sensor<'de, D: Deserializer<'de>>(stored: D) -> Result<Sensor, D::Error> {
+    let mut keys = serde_json::Map::deserialize(stored)?;
+    keys.entry("subtract_dark").or_insert(false.into());
+    keys.entry("start_settled").or_insert(true.into());
+    serde_json::from_value(keys.into()).map_err(serde::de::Error::custom)
 }
 
 impl Programmed {
@@ -73,7 +83,7 @@ impl Programmed {
 }
 
 enum Scenes {
-    Motion { motion: Motion, frames: usize },
+    Motion { motion: Motion, duration_ms: f32, frames: usize },
     Recorded(Clips),
 }
 
@@ -92,6 +102,15 @@ impl Scene for Sequence<'_> {
 
     fn step_ms(&self) -> f32 {
         self.sensor.frame_ms
+    }
+
+    /// A still scene has always been there, and a sequence starts from darkness.
+    fn light_before(&self, light: &mut [f32]) {
+        if self.steps == 1 { self.light(0.0, light) } else { light.fill(0.0) }
+    }
+
+    fn lead_ms(&self) -> f32 {
+        if self.steps == 1 { 0.0 } else { self.sensor.frame_ms }
     }
 
     fn light(&self, at_ms: f32, light: &mut [f32]) {
@@ -119,7 +138,9 @@ impl Experiment {
         };
         let message = format_args!("there are eight directions, and the network has {outputs} outputs");
         require(outputs >= DIRECTIONS.len(), "motion", message).map_err(|invalid| invalid.within("data"))?;
-        let sets = [motion.train, motion.test].map(|frames| Scenes::Motion { motion: motion.clone(), frames });
+        let duration_ms = motion.duration_before(&sensor);
+        let sets =
+            [motion.train, motion.test].map(|frames| Scenes::Motion { motion: motion.clone(), duration_ms, frames });
         let classes = name_outputs(DIRECTIONS.map(|(name, _)| name.to_owned()).to_vec(), outputs);
         Ok(Self { sensor, array, sets, classes, provenance: Provenance::default(), seed })
     }
@@ -129,7 +150,7 @@ impl Experiment {
         self.both(Some(matrix))
     }
 
-    /// The pixels' currents before the kernel and the noise, as shares of `photocurrent_na`.
+    /// The pixels' currents before the kernel and the noise, as shares of [`Sensor::unit_na`].
     pub fn currents(&self) -> Result<Split, Error> {
         self.both(None)
     }
@@ -143,16 +164,17 @@ impl Experiment {
     }
 
     /// The kernel as the trainer sees it. Its noise is that of cells at half the largest level under the mean current.
-    pub fn front_end(&self, currents: &Dataset) -> FrontEnd {
+    pub fn front_end(&self) -> FrontEnd {
         let (sensor, window) = (&self.sensor, self.sensor.window(self.array));
-        let frames = currents.frames().min(256);
-        let total: f32 = (0..frames).map(|frame| currents.frame(frame).iter().map(|x| x.abs()).sum::<f32>()).sum();
-        let flow = 0.5 * window.taps() as f32 * total / (frames * self.array.pixels()) as f32;
+        let (frames, cells) = (self.frames(TRAIN).min(NOISE_FRAMES), sensor.cells(false));
+        let flow = |frame| self.watch(TRAIN, frame, &mut self.draws(TRAIN, frame)).flow.iter().sum::<f32>();
+        let mean = (0..frames).map(flow).sum::<f32>() / (frames * self.array.pixels()) as f32;
+        let flow = cells.typical_size() * window.taps() as f32 * mean;
         FrontEnd {
             window,
             maps: sensor.maps,
             levels: sensor.responsivities(),
-            programming_error: sensor.programming_error,
+            programming_error: cells.error(),
             noise: sensor.noise_variance(flow).sqrt(),
             adc: sensor.adc(self.array, None),
         }
@@ -169,21 +191,22 @@ impl Experiment {
         }
     }
 
+    fn frames(&self, set: usize) -> usize {
+        match &self.sets[set] {
+            Scenes::Motion { frames, .. } => *frames,
+            Scenes::Recorded(recorded) => recorded.len(),
+        }
+    }
+
     fn both(&self, matrix: Option<&Matrix>) -> Result<Split, Error> {
-        let whole = |set: usize| {
-            let frames = match &self.sets[set] {
-                Scenes::Motion { frames, .. } => *frames,
-                Scenes::Recorded(recorded) => recorded.len(),
-            };
-            self.record(set, &Vec::from_iter(0..frames), matrix)
-        };
+        let whole = |set: usize| self.record(set, &Vec::from_iter(0..self.frames(set)), matrix);
         Ok(Split { train: whole(TRAIN)?, test: whole(TEST)?, provenance: self.provenance.clone() })
     }
 
     /// Some frames of a set: codes behind a matrix, or else currents.
     fn record(&self, set: usize, frames: &[usize], matrix: Option<&Matrix>) -> Result<Dataset, Error> {
         let shape = if matrix.is_some() { self.sensor.output(self.array) } else { self.array };
-        let adc = self.sensor.adc(self.array, matrix);
+        let (cells, adc) = (self.sensor.cells(set == TEST), self.sensor.adc(self.array, matrix));
         let (size, total) = (shape.elements(), frames.len().saturating_mul(shape.elements()));
         let refuse = |message: &str| Error::Simulation(format!("{} frames of {shape}: {message}", frames.len()));
         if total as u64 > MAX_BYTES {
@@ -193,10 +216,10 @@ impl Experiment {
         for frames in frames.chunks(BATCH_ELEMENTS.div_ceil(size)) {
             batch.resize(frames.len() * size, 0.0);
             batch.par_chunks_mut(size).zip(frames).for_each(|(output, &frame)| {
-                let mut random = self.stream(set, frame, Draw::Device);
-                let reading = self.watch(set, frame, &mut random);
+                let mut draws = self.draws(set, frame);
+                let reading = self.watch(set, frame, &mut draws);
                 match matrix {
-                    Some(matrix) => self.sensor.convert(&reading, (self.array, matrix, adc), &mut random, output),
+                    Some(matrix) => self.sensor.convert(&reading, (self.array, matrix, cells, adc), &mut draws, output),
                     None => output.copy_from_slice(&reading.signal),
                 }
             });
@@ -206,31 +229,23 @@ impl Experiment {
         Ok(Dataset { shape, values, labels, classes: self.classes.clone() })
     }
 
-    fn watch(&self, set: usize, frame: usize, random: &mut ChaCha8Rng) -> Reading {
+    fn watch(&self, set: usize, frame: usize, draws: &mut Draws) -> Reading {
         let sensor = &self.sensor;
         match &self.sets[set] {
-            Scenes::Motion { motion, .. } => {
-                let scene =
-                    motion.scene(self.array, frame % DIRECTIONS.len(), &mut self.stream(set, frame, Draw::Scene));
-                sensor.watch(&scene, self.array, random)
+            Scenes::Motion { motion, duration_ms, .. } => {
+                let mut random = stream(self.seed, Purpose::Scene, set, frame);
+                let scene = motion.scene(self.array, *duration_ms, frame % DIRECTIONS.len(), &mut random);
+                sensor.watch(&scene, self.array, draws)
             }
             Scenes::Recorded(clips) => {
-                sensor.watch(&Sequence { clips, clip: frame, steps: clips.steps(frame), sensor }, self.array, random)
+                sensor.watch(&Sequence { clips, clip: frame, steps: clips.steps(frame), sensor }, self.array, draws)
             }
         }
     }
 
-    /// A generator for each frame keeps results apart from the thread count, and scenes apart from the device.
-    fn stream(&self, set: usize, frame: usize, draw: Draw) -> ChaCha8Rng {
-        let mut random = ChaCha8Rng::seed_from_u64(self.seed);
-        random.set_stream((draw as u64) << 56 | (set as u64) << 48 | frame as u64);
-        random
+    fn draws(&self, set: usize, frame: usize) -> Draws {
+        Draws::new(self.seed, set, frame, self.sensor.fixed_array)
     }
-}
-
-enum Draw {
-    Scene = 1,
-    Device,
 }
 
 impl Sensor {

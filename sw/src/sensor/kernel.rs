@@ -93,7 +93,7 @@ impl Kernel {
             require(entries.iter().any(|&entry| entry != 0.0), "kernel", "a matrix of zeros passes no signal")?;
             let has_sign = |entry: &f32| *entry == 0.0 || levels.iter().any(|level| level * entry > 0.0);
             let message = "the kernel needs a sign that no level has; list levels of both signs, or set \
-                           `mirror_levels: true` if the device can reverse each one";
+                           `mirror_levels: true` if the device can reverse each one, or `device_pairs: true`";
             require(entries.iter().all(has_sign), "levels", message)?;
         }
         Ok(())
@@ -120,18 +120,24 @@ impl Sensor {
     }
 
     /// The level to program into each cell, as CSV. Levels are numbered from 0 in ascending order.
+    /// For a pair, it also gives each device's step along the potentiation curve, from 0.
     pub fn levels_csv(&self, array: Shape, matrix: &Matrix) -> String {
-        let (measured, levels) = (self.levels.values(self.mirror_levels), self.responsivities());
+        let (measured, levels) = (self.level_values(), self.responsivities());
+        let (curve, [lowest, _]) = (self.levels.curve(), self.levels.curve_range());
+        let step = |rise: f32| curve.iter().position(|state| state - lowest == rise.max(0.0)).unwrap_or(0);
+        let steps = |level: f32| self.device_pairs.then(|| format!(",{},{}", step(level), step(-level)));
         let (depth, window) = (array.channels / matrix.groups, matrix.window);
         let maps_per_group = self.output(array).channels / matrix.groups;
         let line = |(cell, &responsivity): (usize, &f32)| {
             let (map, tap) = (cell / depth / window.taps(), cell / depth % window.taps());
             let (row, column) = (tap / window.columns.size, tap % window.columns.size);
             let (channel, level) = (map / maps_per_group * depth + cell % depth, nearest(&levels, responsivity));
-            format!("{map},{row},{column},{channel},{level},{},{responsivity}\n", measured[level])
+            let (value, steps) = (measured[level], steps(measured[level]).unwrap_or_default());
+            format!("{map},{row},{column},{channel},{level},{value},{responsivity}{steps}\n")
         };
         let lines: String = matrix.responsivities.iter().enumerate().map(line).collect();
-        format!("map,row,column,channel,level,level_value,responsivity\n{lines}")
+        let steps = if self.device_pairs { ",positive_step,negative_step" } else { "" };
+        format!("map,row,column,channel,level,level_value,responsivity{steps}\n{lines}")
     }
 }
 

@@ -53,6 +53,31 @@ impl Levels {
         values.dedup();
         values
     }
+
+    pub(super) fn check_curve(&self) -> Result<(), Invalid> {
+        let Self::Measured(levels) = self else { return Ok(()) };
+        let has_one_sign = levels.iter().all(|&level| level >= 0.0) || levels.iter().all(|&level| level <= 0.0);
+        require(has_one_sign, "levels", "with `device_pairs` these are the states of one device, which have one sign")
+    }
+
+    /// The sizes of one device's states, in the order of its potentiation curve. A count rises evenly from 0 to 1.
+    pub(super) fn curve(&self) -> Vec<f32> {
+        match self {
+            &Self::Count(count) => (0..count).map(|step| step as f32 / (count - 1) as f32).collect(),
+            Self::Measured(levels) => levels.iter().map(|level| level.abs()).collect(),
+            Self::File(_) => Vec::new(),
+        }
+    }
+
+    pub(super) fn curve_range(&self) -> [f32; 2] {
+        self.curve().into_iter().fold([f32::INFINITY, 0.0], |[low, high], state| [low.min(state), high.max(state)])
+    }
+
+    /// The levels of a pair of devices, one of which stays in its lowest state, in ascending order.
+    pub(super) fn differences(&self) -> Vec<f32> {
+        let [lowest, _] = self.curve_range();
+        Self::Measured(self.curve().into_iter().map(|state| state - lowest).collect()).values(true)
+    }
 }
 
 /// The index of the level nearest to `wanted`; `levels` ascend.

@@ -14,7 +14,9 @@
 //! # Ok::<(), sw::data::Error>(())
 //! ```
 
+mod cells;
 mod device;
+mod draws;
 mod experiment;
 mod kernel;
 mod levels;

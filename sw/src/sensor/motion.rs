@@ -2,7 +2,7 @@
 
 use super::device::MAX_TIME_MS;
 use super::pixels::Scene;
-use super::within;
+use super::{Sensor, within};
 use crate::data::{Invalid, require};
 use crate::graph::Shape;
 use rand::Rng;
@@ -24,6 +24,12 @@ pub const DIRECTIONS: [(&str, f32); 8] = [
 ];
 
 const STEPS: f32 = 32.0;
+/// Unless it is set, a scene lasts this many of the sensor's decay times.
+const DECAYS_IN_A_SCENE: f32 = 4.0;
+/// An hour. A sensor that is slower still counts as frozen.
+const LONGEST_SCENE_MS: f32 = 3.6e6;
+/// For a sensor that decays at once.
+const PLAIN_SCENE_MS: f32 = 200.0;
 const MAX_FRAMES: usize = 10_000_000;
 
 /// The simulated data set. Each pair is a range to draw from, and lengths are shares of the array's shorter side.
@@ -34,8 +40,8 @@ pub struct Motion {
     pub train: usize,
     /// The number of test frames.
     pub test: usize,
-    /// How long the object moves before the frame is read.
-    pub duration_ms: f32,
+    /// How long the object moves before the frame is read: four of the sensor's decay times unless given.
+    pub duration_ms: Option<f32>,
     /// How far it moves in that time.
     pub travel: [f32; 2],
     /// Its diameter.
@@ -57,7 +63,7 @@ impl Default for Motion {
         Self {
             train: 8000,
             test: 2000,
-            duration_ms: 200.0,
+            duration_ms: None,
             travel: [0.4, 1.2],
             size: [0.11, 0.24],
             brightness: [0.5, 1.0],
@@ -73,7 +79,7 @@ impl Motion {
     pub(crate) fn check(&self) -> Result<(), Invalid> {
         within("motion.train", self.train, DIRECTIONS.len()..=MAX_FRAMES)?;
         within("motion.test", self.test, 1..=MAX_FRAMES)?;
-        within("motion.duration_ms", self.duration_ms, 1e-6..=MAX_TIME_MS)?;
+        within("motion.duration_ms", self.duration_ms.unwrap_or(1.0), 1e-6..=MAX_TIME_MS)?;
         within("motion.jitter_degrees", self.jitter_degrees, 0.0..=22.5)?;
         within("motion.margin", self.margin, 0.0..=0.5)?;
         for (key, [low, high], most) in [
@@ -90,8 +96,14 @@ impl Motion {
         Ok(())
     }
 
+    /// How long the object moves in front of this sensor.
+    pub fn duration_before(&self, sensor: &Sensor) -> f32 {
+        let fitting_ms = (DECAYS_IN_A_SCENE * sensor.memory_ms()).min(LONGEST_SCENE_MS);
+        self.duration_ms.unwrap_or(if fitting_ms > 1e-6 { fitting_ms } else { PLAIN_SCENE_MS })
+    }
+
     /// Draws a scene. Only the heading depends on `class`.
-    pub(super) fn scene(&self, array: Shape, class: usize, random: &mut impl Rng) -> Crossing {
+    pub(super) fn scene(&self, array: Shape, duration_ms: f32, class: usize, random: &mut impl Rng) -> Crossing {
         let outline = OUTLINES[random.random_range(0..OUTLINES.len())];
         let mut draw = |[low, high]: [f32; 2]| low + (high - low) * random.random::<f32>();
         let side = array.height.min(array.width) as f32;
@@ -114,7 +126,7 @@ impl Motion {
             background.extend((0..array.channels).map(speck));
         }
         let path = [travel * heading.cos(), travel * heading.sin()];
-        let (duration_ms, steps) = (self.duration_ms, (travel / radius).clamp(STEPS, 8.0 * STEPS).ceil());
+        let steps = (travel / radius).clamp(STEPS, 8.0 * STEPS).ceil();
         Crossing { array, duration_ms, steps, background, colour, outline, radius, turn: turn.sin_cos(), end, path }
     }
 }
@@ -176,8 +188,16 @@ impl Scene for Crossing {
         self.duration_ms / self.steps
     }
 
-    fn light(&self, at_ms: f32, light: &mut [f32]) {
+    fn light_before(&self, light: &mut [f32]) {
         light.copy_from_slice(&self.background);
+    }
+
+    fn lead_ms(&self) -> f32 {
+        0.0
+    }
+
+    fn light(&self, at_ms: f32, light: &mut [f32]) {
+        self.light_before(light);
         let [x, y] = [0, 1].map(|axis| self.end[axis] - self.path[axis] * (1.0 - at_ms / self.duration_ms));
         let reach = self.radius + 0.5;
         let near =

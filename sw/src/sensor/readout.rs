@@ -1,29 +1,26 @@
-//! From the pixels' photocurrents to ADC codes. Currents here are shares of `photocurrent_na`.
+//! From the pixels' photocurrents to ADC codes. Currents here are shares of the size of `photocurrent_na`.
 
+use super::cells::{Cell, Cells};
+use super::draws::{Draws, normal};
 use super::pixels::{Pixels, Scene};
 use super::{Matrix, Sensor};
 use crate::fixed::Format;
 use crate::graph::Shape;
 use rand::Rng;
-use rand_distr::StandardNormal;
 
 /// The elementary charge, in nanocoulombs.
 const CHARGE_NC: f32 = 1.602_176_6e-10;
 
 /// The pixels' currents at the end of a scene, for one draw of the array.
 pub(super) struct Reading {
-    /// The current, or its change in frame-difference mode.
+    /// The current less any dark level that is subtracted, or its change in frame-difference mode.
     pub signal: Vec<f32>,
     /// The current that carries shot noise: both readings of a difference.
     pub flow: Vec<f32>,
 }
 
-fn normal(random: &mut impl Rng, deviation: f32) -> f32 {
-    deviation * random.sample::<f32, _>(StandardNormal)
-}
-
 impl Sensor {
-    /// The ADC behind `matrix`, with its scale as a share of `photocurrent_na`. Zero current is code 0.
+    /// The ADC behind `matrix`, with its scale as a share of [`Self::unit_na`]. Zero current is code 0.
     /// A trained kernel's range is set before training, and does not depend on `matrix`.
     pub fn adc(&self, array: Shape, matrix: Option<&Matrix>) -> Format {
         let (largest_sum, negative) = match matrix.filter(|_| !self.kernel.is_trained()) {
@@ -34,30 +31,33 @@ impl Sensor {
             }
             None => (((self.window(array).taps() * array.channels) as f32).sqrt(), self.responsivities()[0] < 0.0),
         };
-        let full_scale_na =
-            self.adc_full_scale_na.unwrap_or(largest_sum * (self.photocurrent_na + self.dark_current_na));
-        let codes = Format::new(self.adc_bits, negative || self.frame_difference, 1.0, 0);
-        Format { scale: full_scale_na / self.photocurrent_na / codes.high as f32, ..codes }
+        let dark_na = if self.subtract_dark { 0.0 } else { self.dark_current_na };
+        let lit_na = self.photocurrent_na * (1.0 + self.facilitation) + dark_na;
+        let full_scale_na = self.adc_full_scale_na.unwrap_or(largest_sum * lit_na.abs().max(dark_na));
+        let codes = Format::new(self.adc_bits, negative || lit_na < 0.0 || self.frame_difference, 1.0, 0);
+        Format { scale: full_scale_na / self.unit_na() / codes.high as f32, ..codes }
     }
 
     /// The variance of one output, when `flow` is the sum of the sizes of its cells' currents.
     pub(super) fn noise_variance(&self, flow: f32) -> f32 {
         let readings = if self.frame_difference { 2.0 } else { 1.0 };
-        let shot = 2.0 * CHARGE_NC * self.bandwidth_hz / self.photocurrent_na;
-        shot * flow + readings * (self.read_noise_na / self.photocurrent_na).powi(2)
+        let shot = 2.0 * CHARGE_NC * self.bandwidth_hz / self.unit_na();
+        shot * flow + readings * (self.read_noise_na / self.unit_na()).powi(2)
     }
 
-    pub(super) fn watch(&self, scene: &impl Scene, array: Shape, random: &mut impl Rng) -> Reading {
+    pub(super) fn watch(&self, scene: &impl Scene, array: Shape, draws: &mut Draws) -> Reading {
         let mut pixels = Pixels::new(self, scene, array.elements());
         let earlier = self.frame_difference.then(|| pixels.run((scene.duration_ms() - self.frame_ms).max(0.0)));
         let mut signal = pixels.run(scene.duration_ms());
-        let dark = self.dark_current_na / self.photocurrent_na;
+        let (dark, sign) = (self.dark_current_na / self.unit_na(), self.photocurrent_na.signum());
+        let (kept_dark, random) = (if self.subtract_dark { 0.0 } else { dark }, draws.array());
         let mut flow = vec![0.0; signal.len()];
         for (pixel, (signal, flow)) in signal.iter_mut().zip(&mut flow).enumerate() {
             let dead = self.dead_pixels > 0.0 && random.random::<f32>() < self.dead_pixels;
             let gain = if dead { 0.0 } else { (1.0 + normal(random, self.variation)).max(0.0) };
-            let (now, before) = (*signal + dark, earlier.as_ref().map_or(0.0, |earlier| earlier[pixel] + dark));
-            (*signal, *flow) = (gain * (now - before), gain * (now + before));
+            let (now, before) = (sign * *signal, earlier.as_ref().map(|earlier| sign * earlier[pixel]));
+            *signal = gain * (now + kept_dark - before.map_or(0.0, |before| before + kept_dark));
+            *flow = gain * ((now + dark).abs() + before.map_or(0.0, |before| (before + dark).abs()));
         }
         Reading { signal, flow }
     }
@@ -66,14 +66,13 @@ impl Sensor {
     pub(super) fn convert(
         &self,
         reading: &Reading,
-        (array, matrix, adc): (Shape, &Matrix, Format),
-        random: &mut impl Rng,
+        (array, matrix, cells, adc): (Shape, &Matrix, Cells, Format),
+        draws: &mut Draws,
         codes: &mut [f32],
     ) {
         let (rows, columns) = (matrix.window.rows, matrix.window.columns);
         let (height, width) = (array.height.div_ceil(rows.stride), array.width.div_ceil(columns.stride));
         let (maps, depth) = (codes.len() / (height * width), array.channels / matrix.groups);
-        let programming_error = if self.kernel.is_none() { 0.0 } else { self.programming_error };
         // On padded planes, each cell adds one unbroken run of pixels, at every position whatever the stride.
         let pitch = array.width + columns.padding[0] + columns.padding[1];
         let plane = pitch * (array.height + rows.padding[0] + rows.padding[1]);
@@ -89,19 +88,19 @@ impl Sensor {
         };
         let (signals, flows) = (pad(&reading.signal), pad(&reading.flow));
         let run = (height - 1) * rows.stride * pitch + (width - 1) * columns.stride + 1;
-        for (map, cells) in matrix.responsivities.chunks(matrix.window.taps() * depth).enumerate() {
+        for (map, levels) in matrix.responsivities.chunks(matrix.window.taps() * depth).enumerate() {
             let (mut signal, mut flow) = (vec![0.0; run], vec![0.0; run]);
-            for (cell, level) in cells.iter().enumerate() {
+            for (cell, &level) in levels.iter().enumerate() {
                 let (tap, channel) = (cell / depth, map / (maps / matrix.groups) * depth + cell % depth);
                 let start = channel * plane + tap / columns.size * pitch + tap % columns.size;
-                let responsivity = level + normal(random, programming_error);
+                let Cell { responsivity, size } = cells.draw(level, draws.array());
                 signal.iter_mut().zip(&signals[start..]).for_each(|(sum, pixel)| *sum += responsivity * pixel);
-                flow.iter_mut().zip(&flows[start..]).for_each(|(sum, pixel)| *sum += responsivity.abs() * pixel);
+                flow.iter_mut().zip(&flows[start..]).for_each(|(sum, pixel)| *sum += size * pixel);
             }
             for (row, codes) in codes.chunks_mut(width * maps).enumerate() {
                 for (column, code) in codes[map..].iter_mut().step_by(maps).enumerate() {
                     let at = row * rows.stride * pitch + column * columns.stride;
-                    let current = signal[at] + normal(random, self.noise_variance(flow[at]).sqrt());
+                    let current = signal[at] + normal(&mut draws.noise, self.noise_variance(flow[at]).sqrt());
                     *code = adc.code(current) as f32;
                 }
             }

@@ -69,8 +69,21 @@ fn each_term_of_the_device_model_gives_its_worked_code() {
     assert_eq!(code(Sensor { decay_ms: 10.0, slow_decay_ms: Some(200.0), ..ideal() }, &[1.0, 0.0]), 93.0);
     assert_eq!(code(Sensor { memory: false, ..ideal() }, &[1.0, 0.2]), 51.0);
     assert_eq!(code(Sensor { light_exponent: 0.5, ..ideal() }, &[0.36, 0.36]), 153.0);
-    // 255 (2 + 5) / (10 + 5).
-    assert_eq!(code(Sensor { dark_current_na: 5.0, ..ideal() }, &[0.2]), 119.0);
+    // 255 exp(-sqrt(60/50)), and 255 (0.25 + 0.75 exp(-40/50)).
+    assert_eq!(code(Sensor { decay_stretch: 0.5, ..ideal() }, &[1.0, 0.0, 0.0, 0.0]), 85.0);
+    assert_eq!(code(Sensor { persistent_share: 0.25, ..ideal() }, &[1.0, 0.0, 0.0]), 150.0);
+    // 255 (0.7 + 0.3 (1 - exp(-20/40))).
+    assert_eq!(code(Sensor { slow_decay_ms: Some(200.0), slow_rise_ms: Some(40.0), ..ideal() }, &[0.0, 1.0]), 209.0);
+    // 255 (1 - exp(-40/40)): a sequence starts from darkness, unless it is told otherwise.
+    assert_eq!(code(Sensor { rise_ms: 40.0, ..ideal() }, &[1.0, 1.0]), 161.0);
+    assert_eq!(code(Sensor { rise_ms: 40.0, start_settled: true, ..ideal() }, &[1.0, 1.0]), 255.0);
+    // 255 × 2 / 10, and 255 (2 + 5) / (10 + 5).
+    assert_eq!(code(Sensor { dark_current_na: 3000.0, ..ideal() }, &[0.2]), 51.0);
+    assert_eq!(code(Sensor { dark_current_na: 5.0, subtract_dark: false, ..ideal() }, &[0.2]), 119.0);
+    // -127 × 2 / 10, and 255 (25 - 2) / 25.
+    let negative = Sensor { photocurrent_na: -10.0, dark_current_na: 25.0, ..ideal() };
+    assert_eq!(code(negative.clone(), &[0.2]), -25.0);
+    assert_eq!(code(Sensor { subtract_dark: false, ..negative }, &[0.2]), 235.0);
     assert_eq!(code(Sensor { adc_bits: 12, ..ideal() }, &[0.2]), 819.0);
     assert_eq!(code(Sensor { adc_full_scale_na: Some(1.0), ..ideal() }, &[0.2]), 255.0);
     // 127 (exp(-40/50) - exp(-20/50)).
@@ -86,7 +99,17 @@ fn noise_and_variation_have_their_stated_sizes() {
         (mean / 1e3, deviation / 1e3)
     };
     let one_cell = Kernel::Matrix(vec![vec![1.0]]);
+    let pair =
+        Sensor { kernel: one_cell.clone(), device_pairs: true, levels: Levels::Measured(vec![1.0, 2.0]), ..ideal() };
+    let drifting = Sensor { kernel: one_cell.clone(), drift_exponent: 0.05, drift_time_s: 4_f32.exp(), ..ideal() };
     for (sensor, mean_na, deviation_na) in [
+        // The dark current goes, with its variation, and its shot noise stays: sqrt(2 q I B) for 1,000 nA and 100 kHz.
+        (Sensor { dark_current_na: 990.0, variation: 0.001, bandwidth_hz: 1e5, ..ideal() }, 10.0, 0.179),
+        // Two devices, whose largest state is twice the largest level, and which carry 20 and 10 nA.
+        (Sensor { programming_error: 0.02, ..pair.clone() }, 10.0, 0.566),
+        (Sensor { bandwidth_hz: 1e7, ..pair }, 10.0, 0.31),
+        // 10 exp(-0.2 ± 0.06).
+        (drifting, 8.2, 0.492),
         (Sensor { read_noise_na: 0.3, ..ideal() }, 10.0, 0.3),
         // sqrt(2 q I B) for 10 nA and 10 MHz.
         (Sensor { bandwidth_hz: 1e7, ..ideal() }, 10.0, 0.179),
@@ -133,6 +156,85 @@ fn a_kernel_takes_the_levels_that_keep_its_shape() {
         sensor.levels_csv(ARRAY, &sensor.program(ARRAY).unwrap()),
         "map,row,column,channel,level,level_value,responsivity\n0,0,0,0,0,-40,-1\n0,0,1,0,3,18,0.45\n"
     );
+}
+
+#[test]
+fn a_pair_of_devices_takes_its_steps_from_the_potentiation_curve() {
+    let levels = Levels::Measured(vec![2.0, 6.0, 8.5, 10.0, 5.0]);
+    let sensor = Sensor { kernel: Kernel::Matrix(vec![vec![-2.0, 0.0, 1.0]]), levels, device_pairs: true, ..ideal() };
+    let table = sensor.levels_csv(ARRAY, &sensor.program(ARRAY).unwrap());
+    let rows: Vec<&str> = table.lines().collect();
+    assert!(rows[0].ends_with("level_value,responsivity,positive_step,negative_step"));
+    assert_eq!(rows[1..], ["0,0,0,0,0,-8,-1,0,3", "0,0,1,0,4,0,0,0,0", "0,0,2,0,6,4,0.5,1,0"]);
+    let signed = Sensor { levels: Levels::Measured(vec![-1.0, 2.0]), ..sensor };
+    assert!(signed.check().unwrap_err().to_string().ends_with("which have one sign"));
+}
+
+#[test]
+fn only_the_test_set_meets_the_drift() {
+    let drifting = Sensor { drift_exponent: 0.5, drift_variation: 0.0, drift_time_s: 25.0, ..ideal() };
+    let sensor = Sensor { kernel: Kernel::Matrix(vec![vec![1.0]]), ..drifting };
+    let Split { train, test, .. } = play(&sensor, Shape::new(1, 1, 1), &[1.0], 1).unwrap();
+    assert_eq!((all(&train), all(&test)), (vec![255.0], vec![51.0]));
+}
+
+#[test]
+fn a_fixed_array_keeps_its_flaws_and_draws_its_noise_afresh() {
+    let flawed =
+        Sensor { variation: 0.2, dead_pixels: 0.1, programming_error: 0.1, ..named(KernelName::Sobel, ideal()) };
+    let is_steady = |sensor: Sensor| {
+        let Split { train, test, .. } = play(&sensor, Shape::new(4, 4, 1), &[0.5; 16], 2).unwrap();
+        assert_ne!(train.frame(0), codes(&named(KernelName::Sobel, ideal()), Shape::new(4, 4, 1), &[0.5; 16]));
+        [train.frame(0) == train.frame(1), train.frame(0) == test.frame(1)]
+    };
+    assert_eq!(is_steady(flawed.clone()), [false; 2]);
+    assert_eq!(is_steady(Sensor { fixed_array: true, ..flawed.clone() }), [true; 2]);
+    assert_eq!(is_steady(Sensor { fixed_array: true, read_noise_na: 1.0, ..flawed }), [false; 2]);
+}
+
+#[test]
+fn a_scene_lasts_four_decay_times_unless_it_is_set() {
+    let lasts = |sensor: Sensor| Motion::default().duration_before(&sensor);
+    assert_eq!(
+        [50.0, 9000.0, 1e9, 0.0].map(|decay_ms| lasts(Sensor { decay_ms, ..ideal() })),
+        [200.0, 36e3, 36e5, 200.0]
+    );
+    // 0.7 exp(-t/50) + 0.3 exp(-t/500) is 1/e at 88.5 ms.
+    assert!((lasts(Sensor { slow_decay_ms: Some(500.0), ..ideal() }) / 4.0 - 88.5).abs() < 1.0);
+    assert_eq!(Motion { duration_ms: Some(7.0), ..Motion::default() }.duration_before(&ideal()), 7.0);
+}
+
+#[test]
+fn a_frozen_sensor_never_sees_the_object() {
+    let dark = Motion { train: 8, test: 8, background: [0.0; 2], noise: [0.0; 2], ..Motion::default() };
+    let source = Source { motion: Some(dark), ..Source::default() };
+    let frozen = Sensor { rise_ms: 1e9, decay_ms: 1e9, ..ideal() };
+    assert!(all(&acquire(&source, Some(&frozen), ARRAY, 8, 0).unwrap().test).iter().all(|&code| code == 0.0));
+    assert_eq!(codes(&frozen, Shape::new(1, 1, 1), &[1.0, 0.0]), [0.0]);
+}
+
+/// The text is what release 0.1.0 stored in a build, and the codes are what it made of this light.
+#[test]
+fn a_sensor_stored_by_the_first_release_keeps_its_codes() {
+    let stored = r#"{"sensor":{"memory":true,"rise_ms":30.0,"decay_ms":50.0,"slow_decay_ms":200.0,"slow_share":0.3,
+        "light_exponent":1.0,"photocurrent_na":10.0,"dark_current_na":4.0,"bandwidth_hz":100000.0,"read_noise_na":0.05,
+        "variation":0.02,"dead_pixels":0.0,"kernel":[[-1.0,2.0]],"kernel_size":3,"maps":1,"stride":1,"levels":15,
+        "mirror_levels":false,"programming_error":0.01,"adc_bits":8,"adc_full_scale_na":null,"frame_ms":20.0,
+        "frame_difference":false,"white":63.0},"array":{"height":2,"width":3,"channels":1},"matrix":{"window":{
+        "rows":{"size":1,"stride":1,"dilation":1,"padding":[0,0]},"columns":{"size":2,"stride":1,"dilation":1,
+        "padding":[0,1]}},"groups":1,"responsivities":[-0.42857143,0.85714287]},"seed":0}"#;
+    let expected: [i8; 24] =
+        [38, 24, -32, 32, 64, -52, 73, 19, -41, 58, 31, -39, 34, 74, -60, 21, 56, -44, 66, 35, -40, 23, 26, -30];
+    let light = tempfile::Builder::new().suffix(".npz").tempfile().unwrap();
+    let mut file = NpzWriter::new(light.reopen().unwrap());
+    file.array("x", &[4, 3, 2, 3], &Vec::from_iter((0..72).map(|at| (at * 37 % 64) as u8))).unwrap();
+    file.finish().unwrap();
+    let played = |stored: &str| {
+        let sensor: Programmed = serde_json::from_str(stored).unwrap();
+        all(&sensor.play(crate::data::load(light.path(), sensor.array).unwrap(), &[]).unwrap())
+    };
+    assert_eq!(played(stored), expected.map(f32::from));
+    assert_ne!(played(&stored.replacen("\"memory", "\"subtract_dark\":true,\"memory", 1)), expected.map(f32::from));
 }
 
 #[test]
@@ -189,7 +291,7 @@ fn the_last_instant_of_a_scene_does_not_depend_on_its_class() {
     use pixels::Scene;
     use rand::SeedableRng;
     let last = |class| {
-        let scene = Motion::default().scene(ARRAY, class, &mut rand_chacha::ChaCha8Rng::seed_from_u64(3));
+        let scene = Motion::default().scene(ARRAY, 200.0, class, &mut rand_chacha::ChaCha8Rng::seed_from_u64(3));
         let mut light = vec![0.0; ARRAY.elements()];
         scene.light(scene.duration_ms(), &mut light);
         light

@@ -1,68 +1,105 @@
-//! Levenberg-Marquardt, for a handful of parameters.
+//! Levenberg-Marquardt within bounds, for parameters of a size near 1.
 
-const MAX_STEPS: usize = 100;
+const MAX_STEPS: usize = 60;
+const NUDGE: f64 = 1e-8;
 
-pub(super) struct Solution {
-    pub parameters: Vec<f64>,
-    /// Standard errors, if the residuals are independent; infinite where the data says nothing.
-    pub errors: Vec<f64>,
-    /// The sum of the squared residuals.
-    pub squares: f64,
+/// A starting value and its bounds. Equal bounds hold it fixed.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Parameter {
+    pub value: f64,
+    pub low: f64,
+    pub high: f64,
 }
 
-/// Brings `model` near to `measured`. `scales` gives the size of a large change in each parameter.
-pub(super) fn minimise(
-    model: impl Fn(&[f64]) -> Vec<f64>,
-    measured: &[f64],
-    mut parameters: Vec<f64>,
-    scales: &[f64],
-) -> Solution {
-    let count = parameters.len();
+impl Parameter {
+    pub fn within(value: f64, low: f64, high: f64) -> Self {
+        Self { value: value.max(low).min(high), low, high }
+    }
+
+    pub fn free(value: f64) -> Self {
+        Self::within(value, f64::NEG_INFINITY, f64::INFINITY)
+    }
+
+    pub fn fixed(value: f64) -> Self {
+        Self::within(value, value, value)
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.low < self.high
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Solution {
+    pub parameters: Vec<Parameter>,
+    /// Standard errors, if the residuals are independent: 0 if fixed, and infinite where the data says nothing.
+    pub errors: Vec<f64>,
+    pub residuals: Vec<f64>,
+}
+
+/// Brings `model` near to `measured`.
+pub(super) fn minimise(model: impl Fn(&[f64]) -> Vec<f64>, measured: &[f64], start: &[Parameter]) -> Solution {
     let residuals_at = |at: &[f64]| -> Vec<f64> { measured.iter().zip(model(at)).map(|(y, fit)| y - fit).collect() };
-    let mut residuals = residuals_at(&parameters);
-    let (mut damping, mut curvature) = (1e-3, Vec::new());
+    let mut values: Vec<f64> = start.iter().map(|parameter| parameter.value).collect();
+    let mut residuals = residuals_at(&values);
+    let (mut damping, mut curvature, mut moving) = (1e-3, Vec::new(), Vec::new());
     for _ in 0..MAX_STEPS {
-        let slope = |index: usize| -> Vec<f64> {
-            let (mut nudged, nudge) = (parameters.clone(), 1e-7 * scales[index]);
-            nudged[index] += nudge;
-            residuals.iter().zip(residuals_at(&nudged)).map(|(before, after)| (before - after) / nudge).collect()
-        };
-        let slopes: Vec<Vec<f64>> = (0..count).map(slope).collect();
+        let (mut slopes, mut gradient) = (Vec::new(), Vec::new());
+        moving.clear();
+        for (index, bounds) in start.iter().enumerate().filter(|(_, parameter)| parameter.is_free()) {
+            let mut nudged = values.clone();
+            nudged[index] += NUDGE;
+            let slope: Vec<f64> = residuals.iter().zip(residuals_at(&nudged)).map(|(a, b)| (a - b) / NUDGE).collect();
+            let pull = dot(&slope, &residuals);
+            // A parameter that is pressed against a bound sits this step out.
+            if values[index] != if pull > 0.0 { bounds.high } else { bounds.low } {
+                moving.push(index);
+                gradient.push(pull);
+                slopes.push(slope);
+            }
+        }
         curvature = slopes.iter().map(|row| slopes.iter().map(|column| dot(row, column)).collect()).collect();
-        let gradient: Vec<f64> = slopes.iter().map(|slope| dot(slope, &residuals)).collect();
         let (squares, mut gain) = (dot(&residuals, &residuals), 0.0);
         while gain == 0.0 && damping < 1e8 {
-            let tried: Vec<f64> =
-                solve(&curvature, damping, &gradient).iter().zip(&parameters).map(|(a, b)| a + b).collect();
+            let mut tried = values.clone();
+            for (&index, step) in moving.iter().zip(solve(&curvature, damping, std::slice::from_ref(&gradient))) {
+                tried[index] = (tried[index] + step[0]).max(start[index].low).min(start[index].high);
+            }
             let left = residuals_at(&tried);
             if dot(&left, &left) < squares {
                 gain = squares - dot(&left, &left);
-                (parameters, residuals, damping) = (tried, left, damping / 5.0);
+                (values, residuals, damping) = (tried, left, damping / 5.0);
             } else {
                 damping *= 8.0;
             }
         }
-        if gain <= 1e-4 * squares / measured.len() as f64 {
+        if gain <= 1e-3 * squares / measured.len() as f64 {
             break;
         }
     }
-    let squares = dot(&residuals, &residuals);
-    let error = |index: usize| {
-        let unit: Vec<f64> = (0..count).map(|other| f64::from(other == index)).collect();
-        let variance = solve(&curvature, 1e-12, &unit)[index] * squares / (measured.len() - count) as f64;
-        if variance >= 0.0 { variance.sqrt() } else { f64::INFINITY }
-    };
-    Solution { errors: (0..count).map(error).collect(), parameters, squares }
+    let noise = dot(&residuals, &residuals) / measured.len().saturating_sub(moving.len()) as f64;
+    let unit = |at: usize| Vec::from_iter((0..moving.len()).map(|other| f64::from(other == at)));
+    let inverse = solve(&curvature, 1e-12, &Vec::from_iter((0..moving.len()).map(unit)));
+    let mut errors: Vec<f64> = start.iter().map(|bounds| if bounds.is_free() { f64::INFINITY } else { 0.0 }).collect();
+    for (at, &index) in moving.iter().enumerate().filter(|&(at, _)| inverse[at][at] * noise >= 0.0) {
+        errors[index] = (inverse[at][at] * noise).sqrt();
+    }
+    let parameters = start.iter().zip(values).map(|(&bounds, value)| Parameter { value, ..bounds }).collect();
+    Solution { parameters, errors, residuals }
 }
 
-fn dot(a: &[f64], b: &[f64]) -> f64 {
+pub(super) fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| a * b).sum()
 }
 
 /// Gauss-Jordan elimination, after the diagonal is raised by the share `damping`. A positive matrix needs no pivoting.
-fn solve(matrix: &[Vec<f64>], damping: f64, right: &[f64]) -> Vec<f64> {
-    let mut rows: Vec<Vec<f64>> = matrix.iter().zip(right).map(|(row, &right)| [row, &[right][..]].concat()).collect();
-    rows.iter_mut().enumerate().for_each(|(at, row)| row[at] += damping * row[at] + 1e-200);
+/// The result has a row for each unknown, and in it a value for each of `rights`.
+fn solve(matrix: &[Vec<f64>], damping: f64, rights: &[Vec<f64>]) -> Vec<Vec<f64>> {
+    let mut rows = matrix.to_vec();
+    for (at, row) in rows.iter_mut().enumerate() {
+        row[at] += damping * (row[at] + 1e-9);
+        row.extend(rights.iter().map(|right| right[at]));
+    }
     for at in 0..rows.len() {
         let pivot: Vec<f64> = rows[at].iter().map(|entry| entry / rows[at][at]).collect();
         for row in &mut rows {
@@ -71,5 +108,5 @@ fn solve(matrix: &[Vec<f64>], damping: f64, right: &[f64]) -> Vec<f64> {
         }
         rows[at] = pivot;
     }
-    rows.iter().map(|row| row[right.len()]).collect()
+    rows.into_iter().map(|mut row| row.split_off(matrix.len())).collect()
 }

@@ -1,17 +1,31 @@
-//! The device's time constants, fitted to its measured response to one pulse of light.
+//! The device's constants, fitted to its measured response to pulses of light.
 
+mod columns;
+mod guess;
+mod headings;
+mod layout;
 mod least_squares;
+mod readings;
+mod response;
+mod search;
 mod trace;
+mod units;
+mod workbook;
 
 pub use trace::{Trace, TraceFormat};
 
+use super::Sensor;
 use crate::data::{Fault, refuse};
-use least_squares::{Solution, minimise};
+use least_squares::dot;
+use response::*;
+use search::{Model, Search};
 
-/// Starting points are tried on at most this many samples, and only the best is refined on all.
-const SEARCH_SAMPLES: usize = 2000;
 /// Above this share of the pulse's height, a residual that is not noise means that the model is wrong.
 const MOST_MISFIT: f64 = 0.1;
+/// The trace must go on after the light for this share of the decay constant.
+const LEAST_SEEN: f64 = 0.1;
+/// In that time, the current must fall by this share of the pulse's height.
+const LEAST_FALL: f64 = 0.02;
 
 /// A fitted number and its standard error.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -20,18 +34,35 @@ pub struct Estimate {
     pub error: f64,
 }
 
-/// The sensor model's response to light that is on from `on_ms` to `off_ms`.
+/// The sensor model's response to pulses of full light. The constants are the [`Sensor`]'s keys of the same names,
+/// and the optional ones are there if the trace shows them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pulse {
-    pub on_ms: f64,
-    pub off_ms: f64,
-    pub dark_current_na: Estimate,
-    /// What the photocurrent would settle to; negative if the light lowers the current.
-    pub photocurrent_na: Estimate,
+    /// When each pulse starts and ends.
+    pub light_ms: Vec<[f64; 2]>,
     pub rise_ms: Estimate,
     pub decay_ms: Estimate,
-    /// The second decay constant and its share, if the trace shows one.
+    pub decay_stretch: Option<Estimate>,
+    /// The second decay constant and its share.
     pub slow: Option<(Estimate, Estimate)>,
+    pub slow_rise_ms: Option<Estimate>,
+    pub persistent_share: Option<Estimate>,
+    pub facilitation: Option<Estimate>,
+    pub facilitation_ms: Option<Estimate>,
+    /// What the photocurrent would settle to; negative if the light lowers the size of the current.
+    pub photocurrent_na: Estimate,
+    /// At the start of the trace. An offset in the instrument can make it negative.
+    pub dark_current_na: Estimate,
+    /// How far the baseline moves over the trace.
+    pub drift_na: Option<Estimate>,
+    /// The share of the photocurrent that earlier light had left at the start of the trace.
+    pub left_over: Option<Estimate>,
+    /// Whether the readings are negative in dark and light alike, so that the constants describe their sizes.
+    pub is_reversed: bool,
+    /// Whether the rise lies in a gap in the readings. The light is then taken to fill the gap, and to settle in it.
+    pub is_rise_assumed: bool,
+    /// The photocurrent at the end of each pulse over that of the first. The second is the paired-pulse index.
+    pub peaks: Vec<f64>,
     /// The fitted current at each of the trace's times.
     pub fitted_na: Vec<f64>,
     /// The RMS of the residual.
@@ -40,134 +71,161 @@ pub struct Pulse {
     pub noise_na: f64,
 }
 
-// The parameters. Time constants are logarithms, which keeps them positive; one decay needs only the first six.
-const ON: usize = 0;
-const OFF: usize = 1;
-const DARK: usize = 2;
-const HEIGHT: usize = 3;
-const RISE: usize = 4;
-const DECAY: usize = 5;
-const SLOW_DECAY: usize = 6;
-const SLOW_SHARE: usize = 7;
-
-fn response(parameters: &[f64], times: &[f64]) -> Vec<f64> {
-    let rate = |index: usize| parameters.get(index).map_or(0.0, |logarithm| (-logarithm).exp());
-    let (rise, decay, slow_decay) = (rate(RISE), rate(DECAY), rate(SLOW_DECAY));
-    let share = parameters.get(SLOW_SHARE).copied().unwrap_or(0.0);
-    let current = |&time: &f64| {
-        let (lit, dark) = ((time.min(parameters[OFF]) - parameters[ON]).max(0.0), (time - parameters[OFF]).max(0.0));
-        let remains = (1.0 - share) * (-dark * decay).exp() + share * (-dark * slow_decay).exp();
-        parameters[DARK] + parameters[HEIGHT] * (1.0 - (-lit * rise).exp()) * remains
-    };
-    times.iter().map(current).collect()
+impl Pulse {
+    /// The default sensor with these constants.
+    pub fn sensor(&self) -> Sensor {
+        let (usual, value) = (Sensor::default(), |estimate: Estimate| estimate.value as f32);
+        Sensor {
+            rise_ms: value(self.rise_ms),
+            decay_ms: value(self.decay_ms),
+            decay_stretch: self.decay_stretch.map_or(usual.decay_stretch, value),
+            slow_decay_ms: self.slow.map(|(constant, _)| value(constant)),
+            slow_share: self.slow.map_or(usual.slow_share, |(_, share)| value(share)),
+            slow_rise_ms: self.slow_rise_ms.map(value),
+            persistent_share: self.persistent_share.map_or(usual.persistent_share, value),
+            facilitation: self.facilitation.map_or(usual.facilitation, value),
+            facilitation_ms: self.facilitation_ms.map(value),
+            photocurrent_na: value(self.photocurrent_na),
+            dark_current_na: value(self.dark_current_na).max(0.0),
+            ..usual
+        }
+    }
 }
 
 impl Trace {
-    /// Fits the light's edges too. Unless `decays` says 1 or 2, the Bayesian information criterion chooses.
+    /// Finds the pulses of light, and fits their edges too. `decays` asks for 1 or 2 decay constants.
     pub fn fit(&self, decays: Option<u8>) -> Result<Pulse, crate::data::Error> {
-        self.fit_pulse(decays).map_err(|fault| fault.at(&self.path))
+        self.fit_pulses(decays).map_err(|fault| fault.at(&self.path))
     }
 
-    fn fit_pulse(&self, decays: Option<u8>) -> Result<Pulse, Fault> {
-        let one = self.best(self.guesses());
-        let split = |(faster, slower): (f64, f64)| {
-            let (common, decay) = (&one.parameters[..DECAY], one.parameters[DECAY]);
-            [common, &[decay - faster, decay + slower, 0.4]].concat()
-        };
-        let two = (decays != Some(1)).then(|| self.best([(0.5, 0.7), (1.5, 0.3), (0.2, 2.0), (3.0, 0.1)].map(split)));
-        let samples = self.times_ms.len() as f64;
-        let earns_its_place = |two: &Solution| {
-            let (share, gain) = (two.parameters[SLOW_SHARE], samples * (one.squares / two.squares).ln());
-            let apart = (two.parameters[SLOW_DECAY] - two.parameters[DECAY]).abs() > 1.5_f64.ln();
-            let is_real = (0.01..0.99).contains(&share);
-            if decays == Some(2) { is_real } else { is_real && apart && gain > 2.0 * samples.ln() }
-        };
-        let two = two.filter(earns_its_place);
-        if decays == Some(2) && two.is_none() {
-            refuse!("the trace shows no second decay constant; fit one");
+    fn fit_pulses(&self, decays: Option<u8>) -> Result<Pulse, Fault> {
+        const NO_PULSE: &str = "no pulse of light stands out of the noise; check the column, and keep some darkness, \
+                                a rise and the decay after it";
+        let [times, currents] = [&self.times_ms, &self.currents_na].map(|values| Scale::of(values));
+        if !(times.size > 0.0 && currents.size > 0.0) {
+            refuse!("{NO_PULSE}");
         }
-        let pulse = self.describe(two.as_ref().unwrap_or(&one));
-        let height = pulse.fitted_na.iter().map(|na| (na - pulse.dark_current_na.value).abs()).fold(0.0, f64::max);
+        let search = Search::new(times.shares(&self.times_ms), currents.shares(&self.currents_na));
+        let Some(model) = search.run(decays) else { refuse!("{NO_PULSE}") };
+        let pulse = self.describe(&search, &model, times, currents);
+        let (shares, size) =
+            (model.light.photocurrents(&model.values(), &search.times), pulse.photocurrent_na.value.abs());
+        let height = range(&shares)[1] * size;
         let misfit = (pulse.residual_na.powi(2) - pulse.noise_na.powi(2)).max(0.0).sqrt();
-        let is_found = pulse.photocurrent_na.error < pulse.photocurrent_na.value.abs() && height > pulse.noise_na;
-        if !is_found || misfit > MOST_MISFIT * height || pulse.decay_ms.error > pulse.decay_ms.value {
-            refuse!("the trace does not look like one pulse; keep some darkness, one rise and the decay after it");
+        let is_known = |estimate: Estimate| 2.0 * estimate.error < estimate.value.abs();
+        let (step_ms, off_ms) = (search.step * times.size, pulse.light_ms[0][1]);
+        let after = &shares[self.times_ms.partition_point(|&ms| ms < off_ms).saturating_sub(1)..];
+        let fall: f64 = after.windows(2).map(|pair| (pair[0] - pair[1]).max(0.0) * size).sum();
+        let is_seen_to_fall = after.len() >= 4
+            && fall > pulse.noise_na.max(LEAST_FALL * height)
+            && pulse.decay_ms.value < LEAST_SEEN.recip() * (times.real(1.0) - off_ms);
+        if height.is_nan() || height <= pulse.noise_na {
+            refuse!("{NO_PULSE}");
+        } else if misfit > MOST_MISFIT * height {
+            refuse!(
+                "the device model misses the trace by {:.0}% of its height; choose a part that starts in darkness and \
+                 has pulses of one brightness, with --from and --to",
+                100.0 * misfit / height
+            );
+        } else if is_seen_to_fall && pulse.decay_ms.value < step_ms / 3.0 {
+            refuse!("the current falls within one sample, so its decay cannot be measured; sample faster");
+        } else if !is_known(pulse.decay_ms) || !is_seen_to_fall {
+            refuse!(
+                "the trace shows too little decay to measure; it needs darkness before the light, and more time after it"
+            );
+        } else if decays == Some(2) && !pulse.slow.is_some_and(|(slow, share)| is_known(slow) && is_known(share)) {
+            refuse!("the trace shows no second decay constant; fit one");
+        } else if !is_known(pulse.photocurrent_na) {
+            refuse!("the trace does not show where the photocurrent would settle; use a longer pulse");
         }
+        pulse
+            .sensor()
+            .check()
+            .map_err(|invalid| Fault(format!("no spec can hold the fit ({invalid}); check the units")))?;
         Ok(pulse)
     }
 
-    fn best(&self, starts: impl IntoIterator<Item = Vec<f64>>) -> Solution {
-        let stride = self.times_ms.len().div_ceil(SEARCH_SAMPLES);
-        let [times, currents] =
-            [&self.times_ms, &self.currents_na].map(|all| Vec::from_iter(all.iter().step_by(stride).copied()));
-        let span = times[times.len() - 1] - times[0];
-        let size = currents.iter().fold(f64::MIN_POSITIVE, |size, current| size.max(current.abs()));
-        let scales = [span, span, size, size, 1.0, 1.0, 1.0, 1.0];
-        let solve =
-            |start, times: &[f64], currents: &[f64]| minimise(|at| response(at, times), currents, start, &scales);
-        let found = starts.into_iter().map(|start| solve(start, &times, &currents));
-        let best = found.min_by(|a, b| a.squares.total_cmp(&b.squares)).expect("there is a start");
-        solve(best.parameters, &self.times_ms, &self.currents_na)
-    }
-
-    /// Rough parameters, read off the trace smoothed by running medians of several widths.
-    fn guesses(&self) -> Vec<Vec<f64>> {
-        let (times, count) = (&self.times_ms, self.times_ms.len());
-        let guess = |blocks: usize| {
-            let width = count.div_ceil(blocks);
-            let smooth: Vec<f64> = self.currents_na.chunks(width).map(median).collect();
-            let time = |block: usize| times[(block * width + width / 2).min(count - 1)];
-            let dark = smooth[0];
-            let peak = (0..smooth.len()).max_by(|&a, &b| (smooth[a] - dark).abs().total_cmp(&(smooth[b] - dark).abs()));
-            let peak = peak.unwrap_or(0);
-            let height = smooth[peak] - dark;
-            let below = |block: &usize, share: f64| (smooth[*block] - dark) / height < share;
-            let on = (0..peak).rfind(|block| below(block, 0.1)).unwrap_or(0);
-            let risen = (on..peak).find(|block| !below(block, 0.63)).unwrap_or(peak);
-            let fallen = (peak..smooth.len()).find(|block| below(block, 0.37)).unwrap_or(smooth.len() - 1);
-            let off = (peak..fallen).rfind(|block| !below(block, 0.88)).unwrap_or(peak);
-            let least = (times[count - 1] - times[0]) / count as f64;
-            let constant = |from: usize, to: usize| (time(to) - time(from)).max(least).ln();
-            vec![time(on), time(off), dark, height, constant(on, risen), constant(off, fallen)]
-        };
-        [30, 100, 400, SEARCH_SAMPLES].map(guess).to_vec()
-    }
-
-    fn describe(&self, Solution { parameters, errors, squares }: &Solution) -> Pulse {
-        let plain = |index: usize| Estimate { value: parameters[index], error: errors[index] };
-        let constant =
-            |index: usize| Estimate { value: parameters[index].exp(), error: parameters[index].exp() * errors[index] };
-        let (decay_ms, slow) = match parameters.get(SLOW_DECAY) {
-            None => (constant(DECAY), None),
-            Some(&slow) if slow >= parameters[DECAY] => {
-                (constant(DECAY), Some((constant(SLOW_DECAY), plain(SLOW_SHARE))))
-            }
-            Some(_) => {
-                let share = Estimate { value: 1.0 - parameters[SLOW_SHARE], ..plain(SLOW_SHARE) };
-                (constant(SLOW_DECAY), Some((constant(DECAY), share)))
-            }
-        };
-        let fitted_na = response(parameters, &self.times_ms);
+    fn describe(&self, search: &Search, model: &Model, times: Scale, currents: Scale) -> Pulse {
+        let (values, pulses) = (model.values(), model.pulses());
+        let fitted_na =
+            Vec::from_iter(model.light.currents(&values, &search.times).into_iter().map(|y| currents.real(y)));
         let residuals: Vec<f64> =
             self.currents_na.iter().zip(&fitted_na).map(|(measured, fit)| measured - fit).collect();
         let changes: f64 = residuals.windows(2).map(|pair| (pair[1] - pair[0]).powi(2)).sum();
+        let residual_na = (dot(&residuals, &residuals) / residuals.len() as f64).sqrt();
+        let noise_na = (changes / 2.0 / (residuals.len() - 1) as f64).sqrt();
+        // A residual with a shape of its own has fewer independent samples.
+        let errors: Vec<f64> =
+            model.solution.errors.iter().map(|error| error * (residual_na / noise_na).max(1.0)).collect();
+        let scaled = |index: usize, by: f64| Estimate { value: values[index] * by, error: errors[index] * by.abs() };
+        let constant = |logarithm: f64, error: f64| {
+            let value = logarithm.exp() * times.size;
+            Estimate { value, error: value * error }
+        };
+        let time = |index: usize| constant(values[index], errors[index]);
+        let dark = Estimate { value: currents.real(values[DARK]), ..scaled(DARK, currents.size) };
+        let is_reversed = dark.value < -3.0 * dark.error && dark.value + values[HEIGHT] * currents.size < 0.0;
+        let sign = if is_reversed { -1.0 } else { 1.0 };
+        let peaks = model.light.photocurrents(&values, &Vec::from_iter(pulses.iter().map(|&[_, off]| off)));
+        let product = |a: usize, b: usize| constant(values[a] + values[b], errors[a].hypot(errors[b]));
         Pulse {
-            on_ms: parameters[ON],
-            off_ms: parameters[OFF],
-            dark_current_na: plain(DARK),
-            photocurrent_na: plain(HEIGHT),
-            rise_ms: constant(RISE),
-            decay_ms,
-            slow,
+            light_ms: pulses.iter().map(|edges| edges.map(|edge| times.real(edge))).collect(),
+            rise_ms: time(RISE),
+            decay_ms: time(DECAY),
+            decay_stretch: model.has(STRETCH).then(|| scaled(STRETCH, 1.0)),
+            slow: model.has(SLOW_DECAY).then(|| (time(SLOW_DECAY), scaled(SLOW_SHARE, 1.0))),
+            slow_rise_ms: model.has(SLOW_RISE).then(|| product(RISE, SLOW_RISE)),
+            persistent_share: model.has(PERSISTENT).then(|| scaled(PERSISTENT, 1.0)),
+            facilitation: model.has(FACILITATION).then(|| scaled(FACILITATION, 1.0)),
+            facilitation_ms: model.has(FADING).then(|| product(DECAY, FADING)),
+            photocurrent_na: scaled(HEIGHT, sign * currents.size),
+            dark_current_na: Estimate { value: sign * dark.value, ..dark },
+            drift_na: model.has(DRIFT).then(|| scaled(DRIFT, sign * currents.size)),
+            left_over: model.has(LEFT_OVER).then(|| scaled(LEFT_OVER, 1.0)),
+            is_reversed,
+            is_rise_assumed: !model.has(RISE),
+            peaks: peaks.iter().map(|peak| peak / peaks[0]).collect(),
             fitted_na,
-            residual_na: (squares / residuals.len() as f64).sqrt(),
-            noise_na: (changes / 2.0 / (residuals.len() - 1) as f64).sqrt(),
+            residual_na,
+            noise_na,
         }
     }
+}
+
+/// The map from some values' range onto 0 to 1.
+#[derive(Clone, Copy)]
+struct Scale {
+    start: f64,
+    size: f64,
+}
+
+impl Scale {
+    fn of(values: &[f64]) -> Self {
+        let [low, high] = range(values);
+        Self { start: low, size: high - low }
+    }
+
+    fn shares(self, values: &[f64]) -> Vec<f64> {
+        values.iter().map(|value| (value - self.start) / self.size).collect()
+    }
+
+    fn real(self, share: f64) -> f64 {
+        self.start + share * self.size
+    }
+}
+
+fn range(values: &[f64]) -> [f64; 2] {
+    values.iter().fold([f64::INFINITY, f64::NEG_INFINITY], |[low, high], &value| [low.min(value), high.max(value)])
 }
 
 fn median(values: &[f64]) -> f64 {
     *values.to_vec().select_nth_unstable_by(values.len() / 2, f64::total_cmp).1
+}
+
+/// The standard deviation of the white noise on a smooth curve, from the median size of its second differences.
+fn noise(values: &[f64]) -> f64 {
+    let bends: Vec<f64> = values.windows(3).map(|three| (three[0] - 2.0 * three[1] + three[2]).abs()).collect();
+    median(&bends) / (0.6745 * 6_f64.sqrt())
 }
 
 #[cfg(test)]

@@ -1,161 +1,220 @@
-//! A table of current against time.
+//! A trace of current against time, out of a file that may hold several.
 
-use crate::data::table::{Table, is_number, with_text};
-use crate::data::{Error, Fault, quote, refuse};
+use super::columns::{Column, Time, choose};
+use super::headings::Headings;
+use super::layout::{Block, blocks, cell_with_unit};
+use super::readings::{Sample, is_missing, sift};
+use super::units::TIME;
+use super::workbook;
+use crate::data::table::{is_number, with_text};
+use crate::data::{Error, Fault, quote, reading, refuse};
 use std::path::{Path, PathBuf};
 
 const SAMPLES: std::ops::RangeInclusive<usize> = 20..=2_000_000;
+/// A file may hold this many traces, or pieces of one between comments.
+const MAX_BLOCKS: usize = 1000;
 
-/// A kind of column: the words that name it, best first, and its units.
-struct Quantity {
-    name: &'static str,
-    words: &'static [&'static str],
-    /// Each unit's spellings, and its size in milliseconds or nanoamperes.
-    units: &'static [(&'static [&'static str], f64)],
-}
-
-const TIME: Quantity = Quantity {
-    name: "time",
-    words: &["time", "t"],
-    units: &[
-        (&["s", "sec", "secs", "second", "seconds"], 1e3),
-        (&["ms", "msec", "milliseconds"], 1.0),
-        (&["us", "µs", "μs", "microseconds"], 1e-3),
-        (&["ns", "nanoseconds"], 1e-6),
-        (&["min", "minutes"], 6e4),
-    ],
-};
-
-const CURRENT: Quantity = Quantity {
-    name: "current",
-    words: &["photocurrent", "iph", "current", "ids", "i"],
-    units: &[
-        (&["A", "amp", "amps", "ampere", "amperes"], 1e9),
-        (&["mA", "milliamperes"], 1e6),
-        (&["uA", "µA", "μA", "microamperes"], 1e3),
-        (&["nA", "nanoamps", "nanoamperes"], 1.0),
-        (&["pA", "picoamperes"], 1e-3),
-    ],
-};
-
-/// What the file's header does not say, or says wrongly.
+/// What the file does not say, or says wrongly, and the part of it to read.
 #[derive(Clone, Debug, Default)]
 pub struct TraceFormat {
+    /// A unit, or a multiple of one such as `1e-6A`.
     pub time_unit: Option<String>,
     pub current_unit: Option<String>,
-    /// The heading of the column of current.
+    /// The column of current, by its heading or else its number from 1.
     pub column: Option<String>,
+    pub time_column: Option<String>,
+    /// Which of the traces that follow each other or fill several sheets, from 1.
+    pub trace: Option<usize>,
+    /// The first and last time to keep, with a unit or in the file's.
+    pub from: Option<String>,
+    pub to: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace {
     pub path: PathBuf,
     /// In ascending order.
     pub times_ms: Vec<f64>,
     pub currents_na: Vec<f64>,
+    /// Sentences on the columns and units that were used, and the readings that were left out.
+    pub notes: Vec<String>,
 }
 
-fn words(heading: &str) -> impl DoubleEndedIterator<Item = &str> {
-    heading.split(|c: char| !c.is_alphanumeric() && c != char::REPLACEMENT_CHARACTER)
-}
-
-impl Quantity {
-    fn unit(&self, word: &str) -> Option<f64> {
-        self.units.iter().find(|(names, _)| names.iter().any(|name| name.eq_ignore_ascii_case(word))).map(|unit| unit.1)
-    }
-
-    /// The columns that have the best word that any has, or else one of the units.
-    fn columns(&self, headings: &[String]) -> Vec<usize> {
-        let having = |is_it: &dyn Fn(&str) -> bool| -> Vec<usize> {
-            (0..headings.len()).filter(|&column| words(&headings[column]).any(is_it)).collect()
-        };
-        let mut named = self.words.iter().map(|name| having(&|word| word.eq_ignore_ascii_case(name)));
-        named.find(|columns| !columns.is_empty()).unwrap_or_else(|| having(&|word| self.unit(word).is_some()))
-    }
-
-    /// The size of the unit that was `given`, or else of the one that ends the heading.
-    fn size(&self, given: Option<&str>, heading: &str) -> Result<f64, Fault> {
-        let found = match given {
-            Some(unit) => self.unit(unit),
-            // A prefix may stand apart, as in `n A`.
-            None => {
-                let last: Vec<&str> = words(heading).rev().filter(|word| !word.is_empty()).take(2).collect();
-                self.unit(&last.iter().rev().copied().collect::<String>()).or_else(|| self.unit(last.first()?))
-            }
-        };
-        found.ok_or_else(|| {
-            let (name, units) = (self.name, Vec::from_iter(self.units.iter().map(|(names, _)| names[0])).join(", "));
-            let found = quote(given.unwrap_or(heading).trim());
-            Fault(format!("{found} gives no unit of {name} ({units}); end the heading with one, or pass --{name}-unit"))
-        })
-    }
+/// Samples in the file's units, over which the time never goes back.
+struct Sweep {
+    /// Where it starts.
+    place: String,
+    columns: (Time, Column),
+    samples: Vec<Sample>,
 }
 
 impl Trace {
     pub fn read(path: &Path, format: &TraceFormat) -> Result<Self, Error> {
-        let (times_ms, currents_na) = with_text(path, |text| parse(text, format))?.into_iter().unzip();
-        Ok(Self { path: path.to_owned(), times_ms, currents_na })
+        let is = |extension: &str| path.extension().is_some_and(|found| found.eq_ignore_ascii_case(extension));
+        let trace = if is("xlsx") || is("xlsm") {
+            reading(path, || {
+                let sheets = workbook::sheets(path)?;
+                parse(sheets.iter().map(|(name, text)| (Some(name.as_str()), text.as_str())), format)
+            })
+        } else {
+            with_text(path, |text| parse([(None, text)], format))
+        };
+        Ok(Self { path: path.to_owned(), ..trace? })
     }
 }
 
-pub(super) fn parse(text: &str, format: &TraceFormat) -> Result<Vec<(f64, f64)>, Fault> {
-    let is_header = |cells: &[String]| {
-        let (times, currents) = (TIME.columns(cells), CURRENT.columns(cells));
-        let has_value = cells.iter().any(|cell| cell.starts_with(|c: char| c.is_ascii_digit()));
-        !times.is_empty() && !currents.is_empty() && times != currents && !has_value
-    };
-    let table = Table::new(text, is_header)?;
-    let (mut rows, mut headings) = (table.rows(), table.header.clone());
-    let (mut columns, mut samples) = (None, Vec::new());
-    while let Some(row) = rows.next()? {
-        if columns.is_none() {
-            headings.resize(headings.len().max(row.width), String::new());
-            if !row.cells().any(is_number) {
-                // A row of units.
-                headings.iter_mut().zip(row.cells()).for_each(|(heading, unit)| *heading += &format!(" {unit}"));
-                continue;
+/// Reads a file's text, or each of a workbook's named sheets.
+pub(super) fn parse<'a>(
+    sheets: impl IntoIterator<Item = (Option<&'a str>, &'a str)>,
+    format: &TraceFormat,
+) -> Result<Trace, Fault> {
+    let (mut sweeps, mut unread) = (Vec::new(), None);
+    for (name, text) in sheets {
+        let sheet = name.map(|name| format!("sheet {}, ", quote(name))).unwrap_or_default();
+        let (mut headings, blocks, first) = (None::<Headings>, blocks(text), sweeps.len());
+        if blocks.len() > MAX_BLOCKS {
+            refuse!("a file may have at most {MAX_BLOCKS} tables of readings");
+        }
+        for block in blocks {
+            // After a comment, the table goes on under the same headings.
+            let own = Headings::of(&block).map(|own| (choose(&block, &own, format), own));
+            let earlier = headings.take().filter(|earlier| earlier.columns.len() == block.width());
+            let is_header =
+                |own: &Headings| own.columns.iter().any(|column| column.names_time() || column.time_unit().is_some());
+            let (columns, used) = match (own, earlier) {
+                (Some((columns, own)), earlier) if earlier.is_none() || is_header(&own) => (columns, own),
+                (_, earlier) => {
+                    let used = earlier.unwrap_or_else(|| Headings::blank(&block));
+                    (choose(&block, &used, format), used)
+                }
+            };
+            headings = Some(used);
+            match columns {
+                Ok(columns) => read_block(&block, columns, (&sheet, first), &mut sweeps)?,
+                // Other tables, such as settings, may stand beside the trace.
+                Err(fault) if unread.as_ref().is_none_or(|(size, _)| block.size() > *size) => {
+                    unread = Some((block.size(), fault))
+                }
+                Err(_) => {}
             }
-            columns = Some(choose(&table.header, &headings, format)?);
         }
-        let [time, current] = columns.unwrap_or_default();
-        if row.width > headings.len() {
-            table.check_width(row, headings.len())?;
+        if let Some(cell) = sweeps.is_empty().then(|| cell_with_unit(text)).flatten() {
+            let message = format!(
+                "cells such as {} hold units; keep only the numbers, and put units in the headings",
+                quote(&cell)
+            );
+            unread = Some((text.len(), Fault(message)));
         }
-        let sample = (table.number(row, time)?, table.number(row, current)?);
-        if samples.last().is_some_and(|&(before, _)| sample.0 < before) {
-            refuse!("{}: the time goes backwards; keep one sweep in the file", table.place(row, time));
-        }
-        if samples.len() == *SAMPLES.end() {
-            refuse!("a trace may have at most {} samples", SAMPLES.end());
-        }
-        samples.push(sample);
     }
-    let (Some([time, current]), true) = (columns, SAMPLES.contains(&samples.len())) else {
-        refuse!("a trace needs {} rows of time and current, and this has {}", SAMPLES.start(), samples.len());
+    let longest = sweeps.iter().map(|sweep| sweep.samples.len()).max();
+    let places: Vec<String> = sweeps.iter().skip(1).take(1).map(|sweep| sweep.place.clone()).collect();
+    sweeps.retain(|sweep| sweep.samples.len() >= *SAMPLES.start());
+    let (count, least) = (sweeps.len(), SAMPLES.start());
+    let mut notes = Vec::new();
+    let sweep = match (count, format.trace, unread) {
+        (0, _, Some((_, fault))) => return Err(fault),
+        (0, ..) if !places.is_empty() => {
+            refuse!("{}: the time goes backwards; it must rise over {least} rows", places[0])
+        }
+        (0, ..) => refuse!(
+            "a trace needs {least} rows of time and current, and this has {}",
+            longest.map_or("fewer".into(), |rows| rows.to_string())
+        ),
+        (1, None | Some(1), _) => sweeps.remove(0),
+        (_, Some(number), _) if (1..=count).contains(&number) => sweeps.remove(number - 1),
+        (_, Some(number), _) => refuse!("there is no trace {number}; the file has {count}"),
+        (_, None, _) => {
+            let [first, second] = [0, 1].map(|at| &sweeps[at].place);
+            refuse!(
+                "there are {count} traces, the first from {first} and the next from {second}; choose one by adding: --trace 1"
+            )
+        }
     };
-    let ms = TIME.size(format.time_unit.as_deref(), &headings[time])?;
-    let na = CURRENT.size(format.current_unit.as_deref(), &headings[current])?;
-    Ok(samples.into_iter().map(|(time, current)| (time * ms, current * na)).collect())
+    if !places.is_empty() || sweep.place.starts_with("sheet") {
+        notes.push(format!("The trace has {} rows, from {}.", sweep.samples.len(), sweep.place));
+    }
+    sweep.into_trace(format, notes)
 }
 
-/// The columns of time and of current. `headings` are `names` with any row of units.
-fn choose(names: &[String], headings: &[String], format: &TraceFormat) -> Result<[usize; 2], Fault> {
-    let times = TIME.columns(headings);
-    let mut currents = match &format.column {
-        Some(wanted) => (0..names.len()).filter(|&column| names[column].eq_ignore_ascii_case(wanted)).collect(),
-        None => CURRENT.columns(headings),
-    };
-    currents.retain(|column| !times.contains(column));
-    let only_two = headings.len() == 2 && format.column.is_none();
-    match (times.as_slice(), currents.as_slice()) {
-        (&[time], &[current]) => Ok([time, current]),
-        (&[time], []) if only_two => Ok([time, 1 - time]),
-        ([], &[current]) if only_two => Ok([1 - current, current]),
-        ([], []) if only_two => Ok([0, 1]),
-        (&[_], _) => {
-            let listed: Vec<String> = names.iter().take(12).map(|name| quote(name)).collect();
-            refuse!("choose the column of current with --column, from {}", listed.join(", "))
+/// Adds the block's rows to the last of the sheet's sweeps, which start at `first`, or to new ones.
+fn read_block(
+    block: &Block,
+    columns: (Time, Column),
+    (sheet, first): (&str, usize),
+    sweeps: &mut Vec<Sweep>,
+) -> Result<(), Fault> {
+    block.with_table(|table| {
+        let (mut rows, mut count) = (table.rows(), 0.0);
+        let mut goes_on = sweeps[first..].last().is_some_and(|sweep| sweep.columns == columns);
+        while let Some(row) = rows.next()? {
+            let time = match &columns.0 {
+                Time::Clock([start, step]) => start + step * count,
+                // A total, or the end of a shorter trace beside others.
+                Time::Column(time)
+                    if !is_number(row.cell(time.index)) && !row.cell(time.index).contains(char::is_numeric) =>
+                {
+                    continue;
+                }
+                Time::Column(time) if is_missing(row.cell(time.index)) => continue,
+                Time::Column(time) => table.number(row, time.index)?,
+            };
+            if row.width > block.width() && row.cells().skip(block.width()).all(is_number) {
+                table.check_width(row, block.width())?;
+            }
+            let at = columns.1.index;
+            let current = if is_missing(row.cell(at)) { f64::NAN } else { table.number(row, at)? };
+            let before = sweeps.last().and_then(|sweep| sweep.samples.last());
+            if !goes_on || before.is_some_and(|before| time < before.0) {
+                if sweeps.len() == MAX_BLOCKS {
+                    refuse!("{}: the time keeps going backwards; it must rise", sweeps[1].place);
+                }
+                sweeps.push(Sweep {
+                    place: format!("{sheet}line {}", row.line),
+                    columns: columns.clone(),
+                    samples: Vec::new(),
+                });
+            }
+            let samples = &mut sweeps.last_mut().expect("there is a sweep").samples;
+            if samples.len() == *SAMPLES.end() {
+                refuse!("a trace may have at most {} samples", SAMPLES.end());
+            }
+            samples.push((time, current));
+            (goes_on, count) = (true, count + 1.0);
         }
-        _ => refuse!("exactly one column must be the time; head it `time (ms)` or `time (s)`"),
+        Ok(())
+    })
+}
+
+impl Sweep {
+    fn into_trace(self, format: &TraceFormat, mut notes: Vec<String>) -> Result<Trace, Fault> {
+        let Self { columns: (time, current), mut samples, .. } = self;
+        let (ms, time) = match time {
+            Time::Column(Column { size, description, .. }) => (size, description),
+            Time::Clock([_, step]) => (1e3, format!("a sample every {step} s")),
+        };
+        notes.extend([format!("Time: {time}."), format!("Current: {}.", current.description)]);
+        let bound = |option: &str, given: &Option<String>, otherwise: f64| {
+            let Some(given) = given else { return Ok(otherwise) };
+            let found = given.parse::<f64>().ok().or_else(|| Some(TIME.amount(given)? / ms));
+            found.ok_or_else(|| Fault(format!("--{option}: {} is no time, such as 2.5 or 40ms", quote(given))))
+        };
+        let window = bound("from", &format.from, f64::NEG_INFINITY)?..=bound("to", &format.to, f64::INFINITY)?;
+        let (first, last) = (samples[0].0, samples[samples.len() - 1].0);
+        samples.retain(|(time, _)| window.contains(time));
+        if samples.len() < *SAMPLES.start() {
+            refuse!(
+                "--from and --to leave {} rows of the times {first} to {last}, and a trace needs {}",
+                samples.len(),
+                SAMPLES.start()
+            );
+        }
+        let dropped = sift(&mut samples).join(", ");
+        if samples.len() < *SAMPLES.start() {
+            refuse!("a trace needs {} readings, and this has {} besides {dropped}", SAMPLES.start(), samples.len());
+        }
+        notes.extend((!dropped.is_empty()).then(|| format!("Readings left out: {dropped}.")));
+        let (times_ms, currents_na) =
+            samples.into_iter().map(|(time, reading)| (time * ms, reading * current.size)).unzip();
+        Ok(Trace { path: PathBuf::new(), times_ms, currents_na, notes })
     }
 }
