@@ -127,14 +127,14 @@ impl Trace {
                  has pulses of one brightness, with --from and --to",
                 100.0 * misfit / height
             );
+        } else if decays == Some(2) && !(model.is_determined() && is_known(pulse.decay_ms) && is_seen_to_fall) {
+            refuse!("the trace shows no second decay constant; fit one");
         } else if is_seen_to_fall && pulse.decay_ms.value < step_ms / 3.0 {
             refuse!("the current falls within one sample, so its decay cannot be measured; sample faster");
         } else if !is_known(pulse.decay_ms) || !is_seen_to_fall {
             refuse!(
                 "the trace shows too little decay to measure; it needs darkness before the light, and more time after it"
             );
-        } else if decays == Some(2) && !pulse.slow.is_some_and(|(slow, share)| is_known(slow) && is_known(share)) {
-            refuse!("the trace shows no second decay constant; fit one");
         } else if !is_known(pulse.photocurrent_na) {
             refuse!("the trace does not show where the photocurrent would settle; use a longer pulse");
         }

@@ -82,7 +82,7 @@ impl Model {
     }
 
     /// Whether the trace fixes each optional term, and tells the two decays apart.
-    fn is_determined(&self) -> bool {
+    pub fn is_determined(&self) -> bool {
         let (values, errors) = (self.values(), &self.solution.errors);
         let is_share = |index: usize| !self.has(index) || (values[index] > 0.01 && errors[index] < values[index]);
         let apart = values[SLOW_DECAY] - values[DECAY] > 1.5_f64.ln() && values[SLOW_SHARE] < 0.99;
