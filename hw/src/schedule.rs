@@ -5,7 +5,7 @@
 //! ever wait for beats or for room. So they run no later than in that schedule, and since stalls change when things
 //! happen but never in which order, no stall can deadlock them.
 
-use crate::blocks::{Block, Pace, Stream};
+use crate::blocks::{Block, Job, Pace, Stream};
 use crate::design::{Design, Layer};
 
 /// From a beat's arrival to the start of the job that needs it, and from a job's end to the reuse of its words.
@@ -17,17 +17,18 @@ const QUEUE_SLACK_CYCLES: f64 = 10.0;
 /// Beats of two widths cannot both be evenly spread.
 const SLACK_BEATS: usize = 2;
 
-fn block_cycles(block: &Block, inputs: &[Stream]) -> usize {
+/// The estimate of latency follows at most this many of a block's jobs, evenly spaced.
+const MOST_JOBS_FOLLOWED: usize = 1 << 16;
+
+/// The cycles that a frame takes in the slowest of a block and those `before` it.
+fn slowest(block: &Block, inputs: &[Stream], before: &[usize]) -> usize {
     let pace = block.pace(inputs);
-    (pace.jobs.len() * pace.cycles_per_job).max(inputs[0].beats())
+    before.iter().copied().fold((pace.jobs.count * pace.cycles_per_job).max(inputs[0].beats()), usize::max)
 }
 
 impl Layer {
     /// The cycles that the layer needs for a frame, if nothing holds it up.
     pub fn cycles_per_frame(&self) -> usize {
-        let mut slowest = |block: &Block, inputs: &[Stream], before: &[usize]| {
-            before.iter().copied().fold(block_cycles(block, inputs), usize::max)
-        };
         self.fold(vec![1; self.inputs.len()], &mut slowest).1
     }
 }
@@ -42,6 +43,11 @@ struct Timing {
     leaves: f64,
 }
 
+/// When the last of several streams arrives.
+fn latest(streams: &[Timing]) -> f64 {
+    streams.iter().map(|stream| stream.arrives).fold(f64::MIN, f64::max)
+}
+
 /// Sizes the storage of a row of blocks.
 fn size(blocks: &mut [Block], inputs: Vec<Timing>, period: f64) -> Timing {
     blocks.iter_mut().fold(inputs, |inputs, block| vec![size_block(block, &inputs, period)])[0]
@@ -50,36 +56,66 @@ fn size(blocks: &mut [Block], inputs: Vec<Timing>, period: f64) -> Timing {
 fn size_block(block: &mut Block, inputs: &[Timing], period: f64) -> Timing {
     let streams: Vec<_> = inputs.iter().map(|input| input.stream).collect();
     let (stream, Pace { jobs, cycles_per_job, claim_lead, latency }) = (block.output(&streams), block.pace(&streams));
-    let [in_beat, out_beat, job] = [streams[0].beats(), stream.beats(), jobs.len()].map(|count| period / count as f64);
-    let most = |value: &dyn Fn(usize) -> f64| (0..jobs.len()).map(value).fold(f64::MIN, f64::max);
-    let emitted_before = |at: usize| at.checked_sub(1).map_or(0, |before| jobs[before].emitted);
-    let emitting = |value: &dyn Fn(usize) -> f64| {
-        most(&|at| if jobs[at].emitted > emitted_before(at) { value(at) } else { f64::MIN })
+    let [in_beat, out_beat, per_job] = [streams[0].beats(), stream.beats(), jobs.count].map(|it| period / it as f64);
+    let most =
+        |value: &dyn Fn(usize, Job) -> f64| jobs.extremes().map(|at| value(at, jobs.get(at))).fold(f64::MIN, f64::max);
+    let emitting = |value: &dyn Fn(usize, Job) -> f64| {
+        most(&|at, job| if job.emitted > jobs.emitted_before(at) { value(at, job) } else { f64::MIN })
     };
 
-    let arrives = inputs.iter().map(|input| input.arrives).fold(f64::MIN, f64::max);
-    let first_start = arrives + NOTICE_CYCLES + most(&|at| jobs[at].needs as f64 * in_beat - at as f64 * job);
-    let end = |at: usize| first_start + at as f64 * job + cycles_per_job as f64;
-    let offset = emitting(&|at| end(at) + latency as f64 - (emitted_before(at) + 1) as f64 * out_beat);
+    let arrives = latest(inputs);
+    let first_start = arrives + NOTICE_CYCLES + most(&|at, job| job.needs as f64 * in_beat - at as f64 * per_job);
+    let end = |at: usize| first_start + at as f64 * per_job + cycles_per_job as f64;
+    let offset = emitting(&|at, _| end(at) + latency as f64 - (jobs.emitted_before(at) + 1) as f64 * out_beat);
 
     let mut leaves = if inputs.len() == 1 { inputs[0].leaves } else { arrives };
     let (buffer, queue) = block.storage_mut();
     if let Some(buffer) = buffer {
-        *buffer = most(&|at| (end(at) + NOTICE_CYCLES - leaves) / in_beat - jobs[at].keeps as f64).ceil() as usize;
+        *buffer = most(&|at, job| (end(at) + NOTICE_CYCLES - leaves) / in_beat - job.keeps as f64).ceil() as usize;
     }
     if let Some(queue) = queue {
         let sent = |at: usize| (end(at) - claim_lead as f64 - QUEUE_SLACK_CYCLES - offset) / out_beat;
-        *queue = emitting(&|at| jobs[at].emitted as f64 - sent(at)).ceil() as usize + SLACK_BEATS;
+        *queue = emitting(&|at, job| job.emitted as f64 - sent(at)).ceil() as usize + SLACK_BEATS;
         leaves = offset;
     }
     Timing { stream, arrives: offset, leaves }
 }
 
+/// Beats that pass in consecutive cycles.
+#[derive(Clone, Copy, Default)]
+struct Burst {
+    /// How many of the frame's beats have passed at its end.
+    beats: usize,
+    end: usize,
+}
+
+/// The cycle by which `part` in `whole` of a frame's beats have passed.
+fn arrival(bursts: &[Burst], part: usize, whole: usize) -> usize {
+    let beats = (part * bursts[bursts.len() - 1].beats).div_ceil(whole);
+    let burst = bursts[bursts.partition_point(|burst| burst.beats < beats)];
+    burst.end - (burst.beats - beats)
+}
+
+/// When a block sends the first frame, given when that arrives.
+fn first_frame(block: &Block, streams: &[Stream], inputs: &[Vec<Burst>]) -> Vec<Burst> {
+    let Pace { jobs, cycles_per_job, latency, .. } = block.pace(streams);
+    let followed = jobs.count.min(MOST_JOBS_FOLLOWED);
+    let (mut done, mut end, mut bursts) = (0, 0, Vec::<Burst>::new());
+    for until in (1..=followed).map(|step| step * jobs.count / followed) {
+        let (job, last) = (jobs.get(until - 1), bursts.last().copied().unwrap_or_default());
+        let free = end + (until - 1 - done) * cycles_per_job;
+        let start = inputs.iter().map(|input| arrival(input, job.needs, streams[0].beats())).fold(free, usize::max);
+        (done, end) = (until, start + cycles_per_job);
+        if job.emitted > last.beats {
+            bursts.push(Burst { beats: job.emitted, end: (end + latency).max(last.end + job.emitted - last.beats) });
+        }
+    }
+    bursts
+}
+
 impl Design {
     pub fn cycles_per_frame(&self) -> usize {
-        self.fold(self.input.beats(), &mut |block, inputs, before| {
-            before.iter().copied().fold(block_cycles(block, inputs), usize::max)
-        })
+        self.fold(self.input.beats(), &mut slowest)
     }
 
     /// Sizes every line buffer and FIFO, so that the design keeps the rate of its slowest block.
@@ -90,7 +126,7 @@ impl Design {
             let paths =
                 layer.inputs.iter_mut().map(|input| size(&mut input.blocks, vec![tensors[input.tensor]], period));
             let paths: Vec<_> = paths.collect();
-            let joined = paths.iter().map(|path| path.arrives).fold(f64::MIN, f64::max);
+            let joined = latest(&paths);
             // Where paths join, each waits for the latest in its FIFO. Concat takes whole pixels in turn.
             let pixels = if layer.blocks[0] == Block::Concat { 2 } else { 0 };
             for (input, path) in layer.inputs.iter_mut().zip(&paths) {
@@ -106,20 +142,7 @@ impl Design {
 
     /// From the first input beat to the last output beat, in an empty pipeline; an estimate.
     pub fn latency_cycles(&self) -> usize {
-        let input = (1..=self.input.beats()).collect();
-        let beats = self.fold::<Vec<usize>>(input, &mut |block, streams, inputs| {
-            let pace = block.pace(streams);
-            let (mut end, mut beats) = (0, Vec::<usize>::new());
-            for job in &pace.jobs {
-                let arrival = |beats: &Vec<usize>| beats[(job.needs * beats.len()).div_ceil(streams[0].beats()) - 1];
-                end = inputs.iter().map(arrival).fold(end, usize::max) + pace.cycles_per_job;
-                while beats.len() < job.emitted {
-                    let due = (end + pace.latency + beats.len() + 1).saturating_sub(job.emitted);
-                    beats.push(beats.last().map_or(due, |last| due.max(last + 1)));
-                }
-            }
-            beats
-        });
-        beats.last().map_or(0, |last| last + 1)
+        let input = Burst { beats: self.input.beats(), end: self.input.beats() };
+        self.fold(vec![input], &mut first_frame).last().map_or(0, |last| last.end + 1)
     }
 }

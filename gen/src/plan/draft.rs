@@ -77,7 +77,7 @@ impl<'a> Drafter<'a> {
     }
 
     /// No design has a shorter period.
-    pub fn fastest(&self) -> usize {
+    fn fastest(&self) -> usize {
         self.pinned.iter().flatten().copied().fold(self.pixel_rate(), usize::max)
     }
 
@@ -89,6 +89,22 @@ impl<'a> Drafter<'a> {
             (task.node.shape.elements() * work.max(16)).max(task.input.elements())
         };
         2 * self.tasks.iter().map(cycles).fold(self.model.graph.input.elements(), usize::max)
+    }
+
+    /// The fewest multipliers that keep this period, if any do.
+    fn fewest_multipliers(&self, cycles: usize, prices: Prices) -> Option<usize> {
+        self.draft(cycles, scarce(prices)).map(|draft| draft.multipliers())
+    }
+
+    /// The multipliers and the period of the fastest design within a budget.
+    pub fn fastest_within(&self, budget: usize, prices: Prices) -> Result<(usize, usize), Error> {
+        let multipliers = |cycles| self.fewest_multipliers(cycles, prices);
+        let needed = multipliers(self.slowest()).expect("every layer keeps the slowest period");
+        if needed > budget {
+            return Err(Error::TooFewMultipliers { budget, needed });
+        }
+        let cycles = least(self.fastest(), self.slowest(), |cycles| multipliers(cycles).is_some_and(|it| it <= budget));
+        Ok((multipliers(cycles).expect("the search ends on a period that is kept"), cycles))
     }
 
     /// The cheapest layers that keep this period, if all can.

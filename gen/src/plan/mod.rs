@@ -10,18 +10,16 @@ mod chip;
 mod draft;
 mod layer;
 mod price;
-mod scaling;
 mod summary;
 
-pub use scaling::scaling;
-
 use chip::{Chip, Fitted};
-use draft::{Draft, Drafter, SCARCE, least, scarce};
+use draft::{Draft, Drafter, SCARCE};
 use hw::circuit::Module;
 use hw::cost::{Resources, estimate};
 use hw::design::{Design, Placement};
 use hw::target::Target;
 use price::Prices;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use sw::fixed::Model;
@@ -120,14 +118,7 @@ pub fn plan(model: &Model, request: &Request) -> Result<Plan, Error> {
     let clock_mhz = request.clock_mhz.unwrap_or(prices.placement.costed_family().usual_clock_mhz());
     let unbounded = request.target.is_some() || request.frames_per_second.is_some();
     let budget = request.multipliers.unwrap_or(if unbounded { usize::MAX } else { DEFAULT_MULTIPLIERS });
-
-    let multipliers = |cycles| drafter.draft(cycles, scarce(prices)).map(|draft| draft.multipliers());
-    let needed = multipliers(drafter.slowest()).expect("every layer keeps the slowest period");
-    if needed > budget {
-        return Err(Error::TooFewMultipliers { budget, needed });
-    }
-    let floor =
-        least(drafter.fastest(), drafter.slowest(), |cycles| multipliers(cycles).is_some_and(|it| it <= budget));
+    let (_, floor) = drafter.fastest_within(budget, prices)?;
 
     let finish = |draft: &Draft, design, module: &Module| Plan::new(model, draft, design, module, clock_mhz);
     let from_chip = |Fitted { draft, design, module, .. }| finish(&draft, design, &module);
@@ -166,6 +157,16 @@ pub fn plan(model: &Model, request: &Request) -> Result<Plan, Error> {
         .max_by_key(|layer| (layer.multipliers, layer.cycles))
         .map_or(String::new(), |it| it.name.clone());
     Err(Error::TooSlow { wanted, clock_mhz, reached: plan.frames_per_second(), limit, layer })
+}
+
+/// The multipliers and the cycles a frame of the fastest design within each budget that is large enough.
+pub fn scaling(model: &Model, budgets: &[usize]) -> Result<Vec<(usize, usize)>, Error> {
+    let request = Request::default();
+    let drafter = Drafter::new(model, &request, USUAL_PRICES)?;
+    let mut points: Vec<_> =
+        budgets.par_iter().filter_map(|&budget| drafter.fastest_within(budget, USUAL_PRICES).ok()).collect();
+    points.dedup();
+    Ok(points)
 }
 
 fn layer_resources(design: &Design, top: &Module) -> Vec<Resources> {

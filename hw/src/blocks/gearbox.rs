@@ -2,16 +2,16 @@
 //!
 //! The wide side's lanes are a multiple of the narrow side's, or else hold a whole pixel.
 
-use super::{Flow, Job, Pace, Stream};
+use super::{Flow, Job, Jobs, Pace, Stream};
 use crate::circuit::{Net, Range};
 
 pub fn pace(input: Stream, output: Stream) -> Pace {
-    let job = |beat: usize| {
+    let job = move |beat: usize| {
         let (pixel, within) = (beat / output.beats_per_pixel(), beat % output.beats_per_pixel());
         let channels = ((within + 1) * output.lanes).min(input.channels);
         Job::passing(pixel * input.beats_per_pixel() + channels.div_ceil(input.lanes), beat + 1)
     };
-    Pace::unbuffered((0..output.beats()).map(job).collect())
+    Pace::unbuffered(Jobs::new(output.beats(), output.beats_per_pixel(), job))
 }
 
 /// Which part of a wide beat the narrow beat is, and whether it is the last.

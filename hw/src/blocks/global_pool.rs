@@ -3,7 +3,7 @@
 use super::channelwise::larger;
 use super::fifo::{Claims, claimed_fifo};
 use super::requantiser::dot_range;
-use super::{Flow, Job, Pace, Stream};
+use super::{Flow, Pace, Stream};
 use crate::circuit::{Net, Range, Watch};
 use serde::{Deserialize, Serialize};
 
@@ -22,9 +22,7 @@ impl GlobalPool {
     }
 
     pub fn pace(&self, input: Stream) -> Pace {
-        let before_last_pixel = input.beats() - input.beats_per_pixel();
-        let jobs = (1..=input.beats()).map(|beat| Job::passing(beat, beat.saturating_sub(before_last_pixel)));
-        Pace { latency: 3, ..Pace::unbuffered(jobs.collect()) }
+        Pace::reducing(input.beats(), input.beats_per_pixel(), 3)
     }
 
     pub fn describe<'b>(&self, stream: Stream, input: &Flow<'b>) -> Flow<'b> {

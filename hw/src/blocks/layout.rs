@@ -2,14 +2,15 @@
 
 use super::fifo::{Claims, claimed_fifo, skid_buffer};
 use super::window::{Emission, READ_CYCLES, Scan, Tap};
-use super::{Axis, Flow, Job, Pace, Stream};
+use super::{Axis, Flow, Job, Jobs, Pace, Stream};
 use crate::circuit::{Net, Range, Watch};
 use serde::{Deserialize, Serialize};
 
 /// Each input's share of one output pixel is counted as a whole, so every input must be able to hold a pixel.
 pub fn concat_pace(input: Stream, output: Stream) -> Pace {
-    let job = |pixel: usize| Job::passing(pixel * input.beats_per_pixel(), pixel * output.beats_per_pixel());
-    Pace { cycles_per_job: output.beats_per_pixel(), ..Pace::unbuffered((1..=input.pixels).map(job).collect()) }
+    let after = move |pixels: usize| Job::passing(pixels * input.beats_per_pixel(), pixels * output.beats_per_pixel());
+    let jobs = Jobs::new(input.pixels, 1, move |pixel| after(pixel + 1));
+    Pace { cycles_per_job: output.beats_per_pixel(), ..Pace::unbuffered(jobs) }
 }
 
 /// Joins the inputs' channels, a beat in every cycle. They have the same lanes, and only the last has spare ones.

@@ -18,10 +18,44 @@ impl Job {
     }
 }
 
-#[derive(Clone, Debug)]
+/// One frame's jobs, in order. A large frame has many millions, so each is worked out when it is asked for.
+pub struct Jobs {
+    pub count: usize,
+    /// Among the first `regular` jobs, each field grows by a fixed step from any job to the one `period` later.
+    period: usize,
+    regular: usize,
+    job: Box<dyn Fn(usize) -> Job>,
+}
+
+impl Jobs {
+    /// Jobs that follow one pattern, `period` jobs long, through the whole frame.
+    pub fn new(count: usize, period: usize, job: impl Fn(usize) -> Job + 'static) -> Self {
+        Self { count, period, regular: count, job: Box::new(job) }
+    }
+
+    /// The pattern ends after so many jobs.
+    pub fn regular_until(self, regular: usize) -> Self {
+        Self { regular, ..self }
+    }
+
+    pub fn get(&self, index: usize) -> Job {
+        (self.job)(index)
+    }
+
+    /// The output beats that are complete before a job.
+    pub fn emitted_before(&self, index: usize) -> usize {
+        index.checked_sub(1).map_or(0, |before| self.get(before).emitted)
+    }
+
+    /// The jobs among which any linear function of a job's index and fields has its maximum: the pattern's first and
+    /// last turns, and all that follows it.
+    pub fn extremes(&self) -> impl Iterator<Item = usize> + use<> {
+        (0..self.period).chain(self.regular.saturating_sub(self.period).max(self.period)..self.count)
+    }
+}
+
 pub struct Pace {
-    /// One frame's jobs, in order.
-    pub jobs: Vec<Job>,
+    pub jobs: Jobs,
     pub cycles_per_job: usize,
     /// How long before its end a job first claims room for its output.
     pub claim_lead: usize,
@@ -31,13 +65,20 @@ pub struct Pace {
 
 impl Pace {
     /// Jobs of one cycle, each passing through one register.
-    pub fn unbuffered(jobs: Vec<Job>) -> Self {
+    pub fn unbuffered(jobs: Jobs) -> Self {
         Self { jobs, cycles_per_job: 1, claim_lead: 1, latency: 0 }
     }
 
     /// A job for each beat, which it passes on.
     pub fn beat_by_beat(beats: usize, cycles_per_job: usize, latency: usize) -> Self {
-        let jobs = (1..=beats).map(|beat| Job::passing(beat, beat)).collect();
+        let jobs = Jobs::new(beats, 1, |beat| Job::passing(beat + 1, beat + 1));
         Self { jobs, cycles_per_job, claim_lead: cycles_per_job, latency }
+    }
+
+    /// A job for each beat, of which only the frame's last `outputs` give a beat.
+    pub fn reducing(beats: usize, outputs: usize, latency: usize) -> Self {
+        let silent = beats - outputs;
+        let jobs = Jobs::new(beats, 1, move |beat| Job::passing(beat + 1, (beat + 1).saturating_sub(silent)));
+        Self { latency, ..Self::unbuffered(jobs.regular_until(silent)) }
     }
 }

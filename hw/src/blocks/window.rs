@@ -12,7 +12,7 @@
 //! one word on every port in each of its first `reads` cycles. Nothing stalls within a fold: it starts only once its
 //! input has arrived and, if it completes an output, once there is room for that.
 
-use super::{Flow, Job, Stream};
+use super::{Flow, Job, Jobs, Stream};
 use crate::circuit::{Builder, Counter, LOOKUP_CYCLES, Net, Range, Watch};
 use serde::{Deserialize, Serialize};
 
@@ -137,13 +137,15 @@ impl Scan {
     }
 
     /// Each position's needs, `parts` times over, with `emitted(job)` output beats complete after each job.
-    pub fn jobs(&self, parts: usize, emitted: impl Fn(usize) -> usize) -> Vec<Job> {
-        let span = self.span();
-        let job = |job: usize| {
-            let keeps = self.base(job / parts / self.columns.outputs, job / parts % self.columns.outputs);
-            Job { needs: ((keeps + span) as usize).min(self.words()), keeps, emitted: emitted(job) }
+    pub fn jobs(self, parts: usize, emitted: impl Fn(usize) -> usize + 'static) -> Jobs {
+        let (span, words, rows, columns) = (self.span(), self.words(), self.rows.outputs, self.columns.outputs);
+        // Each row repeats the one before, until windows reach past the frame's end.
+        let whole_rows = (0..rows).rfind(|&row| self.base(row, columns - 1) + span <= words as i64).map_or(0, |it| it + 1);
+        let job = move |job: usize| {
+            let keeps = self.base(job / parts / columns, job / parts % columns);
+            Job { needs: ((keeps + span) as usize).min(words), keeps, emitted: emitted(job) }
         };
-        (0..self.rows.outputs * self.columns.outputs * parts).map(job).collect()
+        Jobs::new(rows * columns * parts, columns * parts, job).regular_until(whole_rows * columns * parts)
     }
 
     fn depth(&self) -> usize {

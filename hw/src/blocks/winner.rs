@@ -1,14 +1,10 @@
 //! The index of a frame's largest element; the first of them in a tie.
 
-use super::{Flow, Job, Pace, Stream};
+use super::{Flow, Stream};
 use crate::circuit::Range;
 
 pub fn output(input: Stream) -> Stream {
     Stream { pixels: 1, channels: 1, lanes: 1, range: Range::below(input.beats().max(2)) }
-}
-
-pub fn pace(input: Stream) -> Pace {
-    Pace::unbuffered((1..=input.beats()).map(|beat| Job::passing(beat, beat / input.beats())).collect())
 }
 
 /// Takes one element in every cycle.

@@ -280,19 +280,19 @@ impl Folding {
 
     /// `cycles` run from a fold's start to its first output beat.
     pub fn pace(&self, cycles: usize) -> Pace {
-        let (scan, period) = (self.scan(0, 0), self.period());
-        let latency = (cycles + self.beats()).saturating_sub(period);
+        let (scan, period, folds, beats) = (self.scan(0, 0), self.period(), self.folds(), self.beats());
+        let latency = (cycles + beats).saturating_sub(period);
         if self.is_dense() {
-            let jobs = scan.jobs(1, |fold| (fold + 1) / self.folds() * self.beats());
+            let jobs = scan.jobs(1, move |fold| (fold + 1) / folds * beats);
             return Pace { jobs, cycles_per_job: period, claim_lead: period, latency };
         }
         let (positions, outputs) = (scan.columns.outputs, self.shape.columns.outputs);
         let (jobs, lead_folds) = if self.array.minimal_filtering {
-            let pixels = |job: usize| job / positions * outputs + (2 * (job % positions + 1)).min(outputs);
-            (scan.jobs(1, |job| pixels(job) * self.beats()), self.phase(3).len() + 1)
+            let pixels = move |job: usize| job / positions * outputs + (2 * (job % positions + 1)).min(outputs);
+            (scan.jobs(1, move |job| pixels(job) * beats), self.phase(3).len() + 1)
         } else {
-            (scan.jobs(self.shape.groups, |job| (job + 1) * self.beats()), 1)
+            (scan.jobs(self.shape.groups, move |job| (job + 1) * beats), 1)
         };
-        Pace { jobs, cycles_per_job: self.folds() * period, claim_lead: lead_folds * period, latency }
+        Pace { jobs, cycles_per_job: folds * period, claim_lead: lead_folds * period, latency }
     }
 }
