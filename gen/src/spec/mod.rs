@@ -21,7 +21,7 @@ use sw::architecture::{Architecture, Bits, Layer};
 use sw::data::{Invalid, Source};
 use sw::graph::Shape;
 use sw::quantise::{self, DEFAULT_BITS, Precision};
-use sw::sensor::Sensor;
+use sw::sensor::{Levels, Sensor};
 use sw::train::{Recipe, is_quantisation_aware};
 
 /// Leaves room for the layers' names in the names of files.
@@ -34,6 +34,8 @@ pub struct Spec {
     pub data: Option<Source>,
     pub precision: Precision,
     pub hardware: Hardware,
+    /// The files that were read to make it.
+    sources: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -107,6 +109,10 @@ impl Spec {
             data.check().map_err(within("data"))?;
             data.resolve(folder);
         }
+        let mut sources = vec![path.to_owned()];
+        if let Some(Levels::File(levels)) = file.sensor.as_ref().map(|sensor| &sensor.levels) {
+            sources.push(folder.join(levels));
+        }
         let mut overrides = Overrides { precision: widths.layers, hardware: hardware.layers };
         let network = match &file.model {
             Some(model) => Network::Model(Model::new(folder.join(model), file, data.as_ref())?),
@@ -121,7 +127,17 @@ impl Spec {
         });
         let precision =
             Precision { input, weights: all.weights, activations: all.activations, layers: layers.collect() };
-        Ok(Self { name, network, data, precision, hardware })
+        Ok(Self { name, network, data, precision, hardware, sources })
+    }
+
+    /// Every file and folder that a build reads.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let mut files = self.sources.clone();
+        files.extend(self.data.iter().flat_map(Source::paths));
+        if let Network::Model(Model { path, .. }) = &self.network {
+            files.extend(sw::onnx::weight_files(path).into_iter().chain([path.clone()]));
+        }
+        files
     }
 }
 
