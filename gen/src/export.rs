@@ -2,8 +2,9 @@
 
 use crate::error::{At, Error, Result};
 use crate::figures::{Figure, Tile, csv, sheet};
-use crate::folder::{self, Stage};
+use crate::folder::{self, Inputs, Stage};
 use crate::model::Sensing;
+use crate::progress::Progress;
 use crate::spec::{Network, Spec};
 use std::fs::File;
 use std::io::BufWriter;
@@ -14,10 +15,11 @@ const SHEET_CLASSES: usize = 12;
 const SHEET_ROWS: usize = 6;
 
 /// Writes `train.npz`, `test.npz`, `classes.csv` and a contact sheet, and says what the frames are.
-pub fn publish(spec: &Spec, root: &Path) -> Result<String> {
+pub fn publish(spec: &Spec, root: &Path, progress: &dyn Progress) -> Result<String> {
     let Network::Layers(layers) = &spec.network else {
         return Err(Error::input("only a spec with `layers` has a training set to export"));
     };
+    Inputs::new(spec.files()).check_folder(root, &[Stage::Export])?;
     let (sensing, mut data) = Sensing::start(spec, layers)?;
     data.check_repeats()?;
     let is_sensed = layers.sensor.is_some() || spec.data.as_ref().is_some_and(|data| data.motion.is_some());
@@ -28,13 +30,14 @@ pub fn publish(spec: &Spec, root: &Path) -> Result<String> {
     if let Some((_, shown)) = sensing.settle(None, &mut data, ["data_kernel", "data_kernel_levels.csv"])? {
         files.extend(shown);
     }
-    folder::publish(root, Stage::Export, |out| {
+    let kept = folder::publish(root, Stage::Export, |out| {
         for (name, set) in [("train.npz", &data.train), ("test.npz", &data.test)] {
             let mut file = NpzWriter::new(BufWriter::new(File::create(out.join(name)).at(root)?));
             file.dataset(set, is_sensed).and_then(|()| file.finish()).at(root)?;
         }
         folder::write_all(out, files)
     })?;
+    folder::mention_edited(&kept, progress);
     let kind = match (sensing.front_end.is_some(), is_sensed) {
         (true, _) => " (pixel currents, since the kernel has yet to be trained)",
         (_, true) => " (ADC codes)",

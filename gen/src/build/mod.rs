@@ -2,23 +2,22 @@
 
 mod hardware;
 mod predict;
+mod rtl;
 mod simulation;
 mod synthesis;
 
 pub(crate) use hardware::plan;
-pub use hardware::{Hardware, foresee};
+pub use hardware::{Hardware, foresee, load_design};
 pub use predict::{Engine, Predicted, predict};
 pub use simulation::{Simulation, Trial, Waveform, simulate};
 pub use synthesis::{Chip, board_top, synthesise};
 
-use crate::error::{At, Error, Result};
-use crate::folder::{Folder, Stage};
+use crate::error::{Error, Result};
+use crate::folder::{self, Folder, Inputs, Stage};
 use crate::model;
 use crate::progress::Progress;
 use crate::report::Report;
 use crate::spec::{Network, Spec};
-use std::fs::File;
-use std::io::{BufWriter, Write};
 use std::path::Path;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +34,7 @@ const MAIN_FILES: [&str; 6] =
     [model::WEIGHTS, "model.onnx", "model_fixed.onnx", "vectors.npz", "report.json", "report.html"];
 
 pub fn build(spec: &Spec, root: &Path, goal: Goal, progress: &dyn Progress) -> Result<Report> {
+    Inputs::new(spec.files()).check_folder(root, &Stage::BUILD)?;
     let mut folder = Folder::create(root)?;
     MAIN_FILES.iter().try_for_each(|file| folder.claim(Path::new(file)))?;
     let (inputs, checkpoint) = (model::inputs(spec), folder.scratch("checkpoint"));
@@ -68,14 +68,9 @@ pub fn build(spec: &Spec, root: &Path, goal: Goal, progress: &dyn Progress) -> R
 fn commit(folder: &mut Folder, progress: &dyn Progress) -> Result<Report> {
     let report = Report::of(folder)?;
     folder.run(Stage::Report, "", |folder, out| report.write(folder, out))?;
-    for path in folder.commit()? {
-        progress.note(&format!("A generated file had been edited; that version is now {}", path.display()));
-    }
+    folder::mention_edited(&folder.commit()?, progress);
     Ok(report)
 }
-
-/// The files that `sim` and `synth` speak for.
-const DESIGN_FILES: [(Stage, &str); 2] = [(Stage::Model, model::WEIGHTS), (Stage::Hardware, "rtl")];
 
 /// Fails if these files and folders are no longer what their stages wrote.
 fn check_unaltered(folder: &Folder, files: &[(Stage, &str)]) -> Result<()> {
@@ -83,20 +78,4 @@ fn check_unaltered(folder: &Folder, files: &[(Stage, &str)]) -> Result<()> {
         Err(Error::failed(format!("{} differs from what the build wrote", folder.root().join(file).display()))
             .help("results would not speak for that file; `systole build` restores it"))
     })
-}
-
-/// Writes a file that the user named. It appears whole, or not at all; a device or a pipe is written in place.
-fn write_whole(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
-    let fill = |file: &File| {
-        let mut writer = BufWriter::new(file);
-        write(&mut writer).and_then(|()| writer.flush().at(path))
-    };
-    if path.symlink_metadata().is_ok_and(|kind| !kind.is_file()) {
-        return fill(&File::create(path).at(path)?);
-    }
-    let beside = std::path::absolute(path).at(path)?.with_file_name("");
-    std::fs::create_dir_all(&beside).at(path)?;
-    let draft = tempfile::Builder::new().make_in(beside, |path| File::create_new(path)).at(path)?;
-    fill(draft.as_file())?;
-    draft.persist(path).map(drop).map_err(|failure| failure.error).at(path)
 }

@@ -1,12 +1,13 @@
 //! The simulation stage: the circuit against both references.
 
 use super::hardware::{Hardware, load_design};
-use super::{DESIGN_FILES, check_unaltered, commit, write_whole};
+use super::{commit, rtl};
 use crate::error::{At, Error, Result};
-use crate::folder::{Folder, Stage};
+use crate::folder::{Folder, Inputs, Output, Stage};
 use crate::model::{self, Summary};
 use crate::progress::Progress;
 use crate::report::Report;
+use hw::design::Design;
 use hw::sim::{Activity, Bench, FifoPeak};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
@@ -64,8 +65,13 @@ pub struct Waveform {
 /// Simulates a build again, and updates its report whatever the verdict.
 pub fn simulate(root: &Path, trial: &Trial, progress: &dyn Progress) -> Result<Report> {
     let mut folder = Folder::update(root)?;
-    check_unaltered(&folder, &DESIGN_FILES)?;
-    let simulation = folder.run(Stage::Simulation, "by hand", |folder, out| run(folder, trial, out, progress))?;
+    let inputs = trial.data.as_deref().map(Inputs::frames).unwrap_or_default();
+    inputs.check_folder(root, &Stage::BUILD[1..])?;
+    let dump = trial.waveform.as_ref().map(|waveform| inputs.output(&waveform.path, root)).transpose()?;
+    rtl::check(&folder)?;
+    let design = rtl::design(&mut folder, progress)?;
+    let simulation =
+        folder.run(Stage::Simulation, "by hand", |folder, out| run(folder, &design, trial, dump, out, progress))?;
     let report = commit(&mut folder, progress)?;
     verdict(&simulation).map(|()| report)
 }
@@ -79,8 +85,8 @@ pub fn refresh(folder: &mut Folder, frames: Option<usize>, progress: &dyn Progre
         progress.note("The simulation is up to date");
         return verdict(&folder.required(Stage::Simulation)?);
     }
-    let trial = Trial { frames, ..Trial::default() };
-    verdict(&folder.run(Stage::Simulation, &inputs, |folder, out| run(folder, &trial, out, progress))?)
+    let (design, trial) = (load_design(folder)?, Trial { frames, ..Trial::default() });
+    verdict(&folder.run(Stage::Simulation, &inputs, |folder, out| run(folder, &design, &trial, None, out, progress))?)
 }
 
 fn verdict(simulation: &Simulation) -> Result<()> {
@@ -91,9 +97,16 @@ fn verdict(simulation: &Simulation) -> Result<()> {
     .help("this is a fault in Systole; build into a new folder, and `systole sim DIR --vcd FILE` shows the waveform"))
 }
 
-fn run(folder: &Folder, trial: &Trial, out: &Path, progress: &dyn Progress) -> Result<Simulation> {
+fn run(
+    folder: &Folder,
+    design: &Design,
+    trial: &Trial,
+    dump: Option<Output>,
+    out: &Path,
+    progress: &dyn Progress,
+) -> Result<Simulation> {
     let (summary, hardware): (Summary, Hardware) = (folder.required(Stage::Model)?, folder.required(Stage::Hardware)?);
-    let ((float, fixed), design) = (model::load_weights(folder)?, load_design(folder)?);
+    let (float, fixed) = model::load_weights(folder)?;
     let data = match &trial.data {
         Some(path) => model::load_frames(path, &summary, float.input)?,
         None => model::stored_frames(folder, &summary, float.input)?,
@@ -115,13 +128,13 @@ fn run(folder: &Folder, trial: &Trial, out: &Path, progress: &dyn Progress) -> R
         progress.advance(frames.min(begun.fetch_add(1, Ordering::Relaxed)), "");
         hardware.expected(&engine, &inputs[frame * size..][..size])
     };
-    let bench = Bench { stalls: trial.stalls.then_some(0), ..Bench::new(&design, &top) };
+    let bench = Bench { stalls: trial.stalls.then_some(0), ..Bench::new(design, &top) };
     let outcome = bench.run(frames, &reference).map_err(Error::failed)?;
     let seconds = start.elapsed().as_secs_f64();
     progress.advance(frames, &format!("{frames} frames, {} cycles", outcome.cycles));
-    if let Some(Waveform { path, cycles }) = &trial.waveform {
+    if let Some((dump, Waveform { cycles, .. })) = dump.zip(trial.waveform.as_ref()) {
         progress.start("Waveform", 0);
-        write_whole(path, |file| bench.waveform(frames, &reference, cycles.clone(), file).map_err(Error::failed))?;
+        dump.write(|file| bench.waveform(frames, &reference, cycles.clone(), file).map_err(Error::failed))?;
     }
 
     let complete = outcome.outputs.len() == frames * hardware.output.elements();

@@ -1,7 +1,7 @@
 //! The synthesis stage: the design, alone or on a board, through the outside tools.
 
 use super::hardware::{self, Hardware, load_design};
-use super::{DESIGN_FILES, Simulation, check_unaltered, commit, simulation};
+use super::{Simulation, commit, rtl, simulation};
 use crate::error::{At, Error, Result};
 use crate::folder::{Folder, Stage};
 use crate::link::link;
@@ -11,6 +11,7 @@ use crate::spec;
 use crate::synth::Flow;
 use hw::board::Board;
 use hw::circuit::Module;
+use hw::design::Design;
 use hw::target::{Family, TARGETS, Target};
 use std::fs;
 use std::path::Path;
@@ -29,22 +30,25 @@ const INTERMEDIATE: [&str; 2] = ["netlist.json", "routed.txt"];
 
 pub fn synthesise(root: &Path, chip: &Chip, progress: &dyn Progress) -> Result<Report> {
     let mut folder = Folder::update(root)?;
-    check_unaltered(&folder, &DESIGN_FILES)?;
-    let built: Hardware = folder.required(Stage::Hardware)?;
-    let settings = settings(&built.settings, chip)?;
-    let target = settings.target().unwrap_or_else(|| smallest_ecp5(&built));
-    let flow = Flow::new(target, settings.board(), chip.route, chip.seed)?;
-    if settings.board.is_some() && settings != built.settings {
-        let simulated = folder.result::<Simulation>(Stage::Simulation)?.map(|simulation| simulation.frames);
+    rtl::check(&folder)?;
+    let built = rtl::settings(&folder)?;
+    let settings = settings(&built, chip)?;
+    let simulated = folder.result::<Simulation>(Stage::Simulation)?.map(|simulation| simulation.frames);
+    let replans = settings.board.is_some() && settings != built;
+    let design = if replans {
         hardware::refresh(&mut folder, &settings, progress)?;
+        load_design(&folder)?
+    } else {
+        rtl::design(&mut folder, progress)?
+    };
+    let hardware: Hardware = folder.required(Stage::Hardware)?;
+    let target = settings.target().unwrap_or_else(|| smallest_ecp5(&hardware));
+    let flow = Flow::new(target, settings.board(), chip.route, chip.seed)?;
+    if replans || simulated.is_some() && folder.result::<Simulation>(Stage::Simulation)?.is_none() {
         simulation::refresh(&mut folder, simulated, progress)?;
     }
     folder.run(Stage::Synthesis, "", |folder, out| {
-        let hardware: Hardware = folder.required(Stage::Hardware)?;
-        let top = match settings.board() {
-            Some(board) => board_top(folder, board)?,
-            None => load_design(folder)?.elaborate(),
-        };
+        let top = settings.board().map_or_else(|| design.elaborate(), |board| board_top(&hardware, &design, board));
         let (work, kept) = (folder.scratch("synth"), out.join("synth"));
         let mut synthesis = flow.run(&top, hardware.cycles_per_frame, &work, progress)?;
         INTERMEDIATE.iter().for_each(|file| drop(fs::remove_file(work.join(file))));
@@ -56,10 +60,9 @@ pub fn synthesise(root: &Path, chip: &Chip, progress: &dyn Progress) -> Result<R
 }
 
 /// The build's design behind the UART bridge.
-pub fn board_top(folder: &Folder, board: &Board) -> Result<Module> {
-    let (hardware, design) = (folder.required::<Hardware>(Stage::Hardware)?, load_design(folder)?);
-    let top = hw::board::top(&format!("{}_uart_top", design.name), &design.elaborate(), &link(&hardware, board));
-    Ok(design.placement.apply(top))
+pub fn board_top(hardware: &Hardware, design: &Design, board: &Board) -> Module {
+    let top = hw::board::top(&format!("{}_uart_top", design.name), &design.elaborate(), &link(hardware, board));
+    design.placement.apply(top)
 }
 
 fn settings(built: &spec::Hardware, chip: &Chip) -> Result<spec::Hardware> {

@@ -1,6 +1,6 @@
 //! `systole data`.
 
-use super::console;
+use super::console::{self, Console};
 use super::settings::Network;
 use std::path::PathBuf;
 use systole::Result;
@@ -15,6 +15,6 @@ pub struct Args {
 }
 
 pub fn run(Args { network, output }: Args) -> Result<()> {
-    let description = systole::export::publish(&network.open()?.spec()?, &output)?;
+    let description = systole::export::publish(&network.open()?.spec()?, &output, &Console::default())?;
     console::print(&format!("Wrote {description} to {}", output.display()))
 }

@@ -4,14 +4,22 @@
 //! puts the new manifest there with one rename, and then only moves files. If that is cut short, the next command to
 //! open the folder finishes it.
 
+mod guard;
+
+pub use guard::{Inputs, Output};
+
 use crate::error::{At, Error, Result};
 use crate::fingerprint;
+use crate::progress::Progress;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
 use std::path::{Component, Path, PathBuf};
 use walkdir::WalkDir;
+
+/// Holds the Verilog and its memory images, and nothing else.
+pub const RTL: &str = "rtl";
 
 const FORMAT: u32 = 1;
 const STATE: &str = ".systole";
@@ -37,6 +45,9 @@ pub enum Stage {
 }
 
 impl Stage {
+    /// Those of a build, in order.
+    pub const BUILD: [Self; 5] = [Self::Model, Self::Hardware, Self::Simulation, Self::Synthesis, Self::Report];
+
     fn depends_on(self, other: Self) -> bool {
         other < self && self <= Self::Report && (other, self) != (Self::Simulation, Self::Synthesis)
     }
@@ -53,6 +64,9 @@ impl Stage {
 #[derive(Clone, Serialize, Deserialize)]
 struct Record {
     inputs: String,
+    /// The fingerprint of the program that ran the stage. Release 0.1.0 kept none.
+    #[serde(default)]
+    program: String,
     /// Each file's fingerprint.
     files: BTreeMap<PathBuf, String>,
 }
@@ -101,6 +115,7 @@ impl Folder {
         if root.is_file() {
             return Err(Error::input(format!("{} is a file, and a build needs a folder", root.display())));
         }
+        guard::check_root(root)?;
         let made_root = !root.exists();
         fs::create_dir_all(root.join(STATE)).at(root)?;
         let lock = File::create(root.join(STATE).join("lock")).at(root)?;
@@ -175,6 +190,26 @@ impl Folder {
         files.find(|(file, print)| file.starts_with(within) && !self.holds(file, print)).map(|(file, _)| file.as_path())
     }
 
+    /// Whether this very program ran the stage, and what it stored for itself is as it left it.
+    pub fn is_from_this_program(&self, stage: Stage) -> bool {
+        self.next.stages.get(&stage).is_some_and(|record| record.program == fingerprint::of_program())
+            && self.altered(stage, STATE).is_none()
+    }
+
+    /// A file in the subfolder `within` that no stage wrote. Hidden files, as file managers leave, do not count.
+    pub fn stranger(&self, within: &str) -> Option<PathBuf> {
+        let ours = self.committed.files();
+        let entries = WalkDir::new(self.root.join(within)).min_depth(1).sort_by_file_name().into_iter();
+        let shown = entries.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).flatten();
+        let mut files = shown.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path);
+        files.find(|path| path.strip_prefix(&self.root).is_ok_and(|file| !ours.contains_key(file)))
+    }
+
+    /// Drops a stage and those that depend on it from the next commit.
+    pub fn forget(&mut self, stage: Stage) {
+        self.next.stages.retain(|&other, _| other != stage && !other.depends_on(stage));
+    }
+
     /// What the stage returned when it last ran.
     pub fn result<T: DeserializeOwned>(&self, stage: Stage) -> Result<Option<T>> {
         if !self.next.stages.contains_key(&stage) {
@@ -220,8 +255,8 @@ impl Folder {
                 files.insert(file.into(), fingerprint::of_file(&path).at(&path)?);
             }
         }
-        self.next.stages.retain(|&other, _| !other.depends_on(stage));
-        self.next.stages.insert(stage, Record { inputs: inputs.into(), files });
+        self.forget(stage);
+        self.next.stages.insert(stage, Record { inputs: inputs.into(), program: fingerprint::of_program(), files });
         Ok(result)
     }
 
@@ -244,8 +279,14 @@ impl Folder {
 
     /// Replaces the last build. Returns where it put generated files that had been edited since.
     pub fn commit(&mut self) -> Result<Vec<PathBuf>> {
-        for (file, _) in self.next.files().into_iter().filter(|(file, print)| !self.holds(file, print)) {
-            self.claim(file)?;
+        for (&stage, record) in &self.next.stages {
+            for file in record.files.keys().filter(|file| self.pending(stage).join(file).exists()) {
+                self.claim(file)?;
+                if self.next.stages.iter().any(|(&other, record)| other != stage && record.files.contains_key(file)) {
+                    return Err(Error::input(format!("{} is another command's", self.root.join(file).display()))
+                        .help("choose another folder with -o"));
+                }
+            }
         }
         let draft = self.root.join(PENDING).join("journal.json");
         write(&draft, json(&self.next))?;
@@ -325,11 +366,18 @@ pub fn write_all(folder: &Path, files: impl IntoIterator<Item = (String, String)
     files.into_iter().try_for_each(|(name, text)| write(&folder.join(name), text))
 }
 
-/// Replaces the files of a stage that stands alone.
-pub fn publish(root: &Path, stage: Stage, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+/// Replaces the files of a stage that stands alone. Returns where it put those that had been edited since.
+pub fn publish(root: &Path, stage: Stage, write: impl FnOnce(&Path) -> Result<()>) -> Result<Vec<PathBuf>> {
     let mut folder = Folder::create(root)?;
     folder.run(stage, "", |_, out| write(out))?;
-    folder.commit().map(drop)
+    folder.commit()
+}
+
+/// Tells the user where a commit put the generated files that had been edited.
+pub fn mention_edited(kept: &[PathBuf], progress: &dyn Progress) {
+    for path in kept {
+        progress.note(&format!("A generated file had been edited; that version is now {}", path.display()));
+    }
 }
 
 fn json(value: &impl Serialize) -> Vec<u8> {

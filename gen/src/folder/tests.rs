@@ -81,3 +81,27 @@ fn a_manifest_that_names_files_outside_the_folder_is_refused() {
     fs::write(root.path().join(MANIFEST), text(root.path(), MANIFEST).replace("rtl/a.v", "../a.v")).unwrap();
     assert!(Folder::update(root.path()).err().unwrap().to_string().contains("is damaged"));
 }
+
+#[test]
+fn a_stage_that_stands_alone_replaces_no_other_stages_file() {
+    let root = built(&["figures/a.svg"]);
+    for (folder, file) in [("", "figures/a.svg"), ("figures", "a.svg")] {
+        assert!(publish(&root.path().join(folder), Stage::Sweep, |out| write(&out.join(file), "new")).is_err());
+        assert_eq!(text(root.path(), "figures/a.svg"), "old");
+    }
+}
+
+#[test]
+fn a_users_file_does_not_become_systoles_by_having_the_same_contents() {
+    let root = tempfile::tempdir().unwrap();
+    fs::write(root.path().join("fit.csv"), "same").unwrap();
+    assert!(publish(root.path(), Stage::Fit, |out| write(&out.join("fit.csv"), "same")).is_err());
+}
+
+#[test]
+fn a_build_may_lie_within_its_folder_of_data_unless_that_links_to_it() {
+    let root = built(&["rtl/a.v"]);
+    assert!(Inputs::new([root.path()]).check_folder(root.path(), &Stage::BUILD).is_ok());
+    fs::hard_link(root.path().join("weights"), root.path().join("image")).unwrap();
+    assert!(Inputs::new([root.path()]).check_folder(root.path(), &Stage::BUILD).is_err());
+}

@@ -6,12 +6,14 @@ use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use std::fs::File;
 use std::io::{Read, Write};
-use systole::folder::Folder;
+use systole::build::{board_top, load_design};
+use systole::folder::{Folder, Stage};
 
 /// Runs `predict` on the folder `host`, while the other end of its port is the board top of the folder `loaded`.
 fn predict_on_board(project: &Project, host: &str, loaded: &str, mut damage: impl FnMut(&mut [u8])) -> Run {
     let board = Board::named("icebreaker").unwrap();
-    let top = systole::build::board_top(&Folder::open(&project.path(loaded)).unwrap(), board).unwrap();
+    let folder = Folder::open(&project.path(loaded)).unwrap();
+    let top = board_top(&folder.required(Stage::Hardware).unwrap(), &load_design(&folder).unwrap(), board);
     let mut simulated = Simulated::new(&top, board.period());
 
     let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();

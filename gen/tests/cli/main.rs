@@ -14,3 +14,4 @@ mod support;
 mod sweep;
 mod synth;
 mod tutorial;
+mod upgrade;

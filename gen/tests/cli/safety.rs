@@ -1,7 +1,9 @@
 //! Kills, full disks, and a user's own files.
 
-use crate::support::{Project, Run, SYSTOLE};
+use crate::support::{Project, Run, SYSTOLE, TINY};
+use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::symlink;
 use std::process::Stdio;
 
 fn built() -> Project {
@@ -66,11 +68,96 @@ fn a_users_files_are_never_touched() {
 #[test]
 fn edited_files_are_not_passed_off_as_the_builds_and_are_not_lost() {
     let project = built();
+    for command in ["sim", "synth"] {
+        project.run(&format!("{command} out")).fails(1, "wrapper.v is not part of the build");
+    }
+    fs::rename(project.path("out/rtl/wrapper.v"), project.path("out/rtl/.DS_Store")).unwrap();
+    project.run("sim out").succeeds();
     project.write("out/rtl/tiny_top.v", "// edited");
     project.run("sim out").fails(1, "tiny_top.v differs from what the build wrote");
     let said = project.run("build tiny.yaml -o out").succeeds().stderr;
     assert_eq!(project.read(said.split("that version is now ").nth(1).unwrap().trim()), "// edited");
     project.run("train tiny.yaml -o other --set training.seed=1").succeeds();
-    std::fs::copy(project.path("other/weights.safetensors"), project.path("out/weights.safetensors")).unwrap();
+    fs::copy(project.path("other/weights.safetensors"), project.path("out/weights.safetensors")).unwrap();
     project.run("predict out --data frames.npz -o out.npy").fails(1, "weights.safetensors differs");
+}
+
+/// Each command is refused with `message`, and changes no file.
+#[track_caller]
+fn refused(project: &Project, message: &str, lines: &[&str]) {
+    let before = project.files("");
+    for line in lines {
+        project.run(line).fails(2, message);
+        assert!(project.files("") == before, "{line}");
+    }
+}
+
+fn write_array(project: &Project, name: &str, dims: &[usize]) {
+    let values = Vec::from_iter((0..dims.iter().product()).map(|at: usize| (at % 2) as u8));
+    sw::data::write_npy(fs::File::create(project.path(name)).unwrap(), dims, &values).unwrap();
+}
+
+#[test]
+fn no_command_replaces_what_it_reads() {
+    let project = Project::tiny();
+    project.run("build tiny.yaml -o out").succeeds();
+    project.run("data tiny.yaml -o sets").succeeds();
+    write_array(&project, "x.npy", &[6, 4, 4]);
+    write_array(&project, "y.npy", &[6]);
+    symlink("out/model.onnx", project.path("soft.onnx")).unwrap();
+    symlink("out", project.path("alias")).unwrap();
+    symlink("frames.npz", project.path("soft.npz")).unwrap();
+    fs::hard_link(project.path("out/model.onnx"), project.path("hard.onnx")).unwrap();
+    fs::hard_link(project.path("frames.npz"), project.path("hard.npz")).unwrap();
+    // The user has since made generated files into a spec and a table of levels.
+    project.write("out/report.html", TINY.replace("frames.npz", "../frames.npz"));
+    project.write("out/figures/loss.csv", "level\n-1\n0\n1\n");
+    let lines = [
+        "build out/model.onnx -o out --data frames.npz",
+        "train soft.onnx -o out --data frames.npz",
+        "build hard.onnx -o alias --data frames.npz",
+        "build alias/model.onnx -o new/../out --data frames.npz",
+        "build out/report.html -o out",
+        "build tiny.yaml -o out --set sensor.levels=out/figures/loss.csv",
+        "train tiny.yaml -o out --test out/vectors.npz",
+        "data tiny.yaml -o sets --data sets/train.npz",
+        "sim out --data out/vectors.npz",
+        "sim out --data frames.npz --vcd ./frames.npz",
+        "sim out --data x.npy --vcd y.npy",
+        "predict out --data x.npy -o y.npy",
+        "predict out --data frames.npz -o soft.npz",
+        "predict out --data soft.npz -o hard.npz",
+        "predict out --data frames.npz -o new/../frames.npz",
+    ];
+    refused(&project, "which it reads", &lines);
+    // A build leaves the sets alone, so it may share their folder.
+    project.run("build tiny.yaml -o sets --data sets/train.npz").succeeds();
+}
+
+#[test]
+fn no_output_option_replaces_a_builds_files() {
+    let project = Project::tiny();
+    for folder in ["out", "other"] {
+        project.run(&format!("build tiny.yaml -o {folder}")).succeeds();
+    }
+    symlink("other/weights.safetensors", project.path("soft.npy")).unwrap();
+    symlink("out/rtl/absent.v", project.path("dangling.npy")).unwrap();
+    fs::hard_link(project.path("out/weights.safetensors"), project.path("hard.npy")).unwrap();
+    let lines = [
+        "predict out --data frames.npz -o out/weights.safetensors",
+        "predict out --data frames.npz -o other/report.json",
+        "predict out --data frames.npz -o new/../other/.systole/manifest.json",
+        "predict out --data frames.npz -o soft.npy",
+        "predict out --data frames.npz -o hard.npy",
+        "predict out --data frames.npz -o dangling.npy",
+        "sim out --vcd out/vectors.npz",
+        "sim out --vcd other/rtl/tiny_top.v",
+        "data tiny.yaml -o out/rtl",
+        "build tiny.yaml -o other/.systole/pending",
+    ];
+    refused(&project, "is part of what Systole wrote", &lines);
+    for _ in 0..2 {
+        project.run("predict out --data frames.npz -o out/scores.npy").succeeds();
+        project.run("sim out --vcd /dev/null").succeeds();
+    }
 }

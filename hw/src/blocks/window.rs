@@ -140,7 +140,8 @@ impl Scan {
     pub fn jobs(self, parts: usize, emitted: impl Fn(usize) -> usize + 'static) -> Jobs {
         let (span, words, rows, columns) = (self.span(), self.words(), self.rows.outputs, self.columns.outputs);
         // Each row repeats the one before, until windows reach past the frame's end.
-        let whole_rows = (0..rows).rfind(|&row| self.base(row, columns - 1) + span <= words as i64).map_or(0, |it| it + 1);
+        let whole_rows =
+            (0..rows).rfind(|&row| self.base(row, columns - 1) + span <= words as i64).map_or(0, |it| it + 1);
         let job = move |job: usize| {
             let keeps = self.base(job / parts / columns, job / parts % columns);
             Job { needs: ((keeps + span) as usize).min(words), keeps, emitted: emitted(job) }
