@@ -1,8 +1,8 @@
 //! A build's outputs for a user's frames.
 
-use super::{Hardware, check_unaltered, write_whole};
+use super::{Hardware, check_unaltered};
 use crate::error::{At, Error, Result};
-use crate::folder::{Folder, Stage};
+use crate::folder::{Folder, Inputs, Stage};
 use crate::link::Connection;
 use crate::model::{self, Summary};
 use crate::progress::Progress;
@@ -29,10 +29,8 @@ pub struct Predicted {
 
 /// Writes real values to `output` as a NumPy array.
 pub fn predict(root: &Path, data: &Path, engine: &Engine, output: &Path, progress: &dyn Progress) -> Result<Predicted> {
-    if output.canonicalize().is_ok_and(|output| data.canonicalize().is_ok_and(|data| data == output)) {
-        return Err(Error::input(format!("the outputs would replace the frames in {}", data.display())));
-    }
     let folder = Folder::open(root)?;
+    let destination = Inputs::frames(data).output(output, root)?;
     check_unaltered(&folder, &[(Stage::Model, model::WEIGHTS)])?;
     let (summary, (float, fixed)) = (folder.required::<Summary>(Stage::Model)?, model::load_weights(&folder)?);
     let (path, data) = (data, model::load_frames(data, &summary, float.input)?);
@@ -58,7 +56,7 @@ pub fn predict(root: &Path, data: &Path, engine: &Engine, output: &Path, progres
         false => (infer::predictions(&values, port.elements()), port.from_stream(&values), &port.dims[..]),
     };
     let dims = [&[data.frames()], dims].concat();
-    write_whole(output, |file| sw::data::write_npy(file, &dims, &values).at(output))?;
+    destination.write(|file| sw::data::write_npy(file, &dims, &values).at(output))?;
     Ok(Predicted { dims, accuracy: data.labels.map(|labels| infer::accuracy(&predictions, &labels)), saturated })
 }
 
