@@ -8,6 +8,7 @@ use hw::sim::{Bench, Fault, Outcome, Problem};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use std::collections::HashMap;
+use std::sync::Mutex;
 use sw::architecture::{Architecture, Bits, Layer};
 use sw::fixed::Model;
 use sw::float::Activation;
@@ -190,11 +191,20 @@ fn lanes_and_one_stream_give_the_same_outputs_and_timing() {
     let case = Case::new(small_network(300));
     let top = case.design().elaborate();
     let bench = Bench::new(case.design(), &top);
-    let (lanes, single) = (case.run(bench), case.run(bench.as_single_stream()));
     let expected: Vec<_> = case.frames.iter().flat_map(|frame| case.model.reference(frame).pop().unwrap()).collect();
-    for outcome in [&lanes, &single] {
+    // The last has memory for seven lanes.
+    let [lanes, single, few] =
+        [bench, bench.as_single_stream(), Bench { reference_bytes: 4500, ..bench }].map(|bench| {
+            let outputs = Mutex::new(vec![i32::MIN; expected.len()]);
+            let sink = |frame: usize, element: usize, codes: &[i32]| {
+                outputs.lock().unwrap()[10 * frame + element..][..codes.len()].copy_from_slice(codes);
+            };
+            let outcome = case.run(Bench { sink: Some(&sink), ..bench });
+            assert!(outputs.into_inner().unwrap() == expected);
+            outcome
+        });
+    for outcome in [&lanes, &single, &few] {
         assert_eq!((outcome.frames, outcome.mismatches, &outcome.fault), (300, 0, &None));
-        assert!(outcome.outputs == expected);
         assert_eq!(outcome.cycles_per_frame, case.plan.cycles_per_frame as f64);
         assert!(outcome.fifos.iter().all(|fifo| (1..=fifo.depth).contains(&fifo.peak)), "{:?}", outcome.fifos);
         let busiest = outcome.layers.iter().map(|layer| layer.busy).fold(0.0, f64::max);

@@ -5,6 +5,7 @@ mod predict;
 mod rtl;
 mod simulation;
 mod synthesis;
+mod vectors;
 
 pub(crate) use hardware::plan;
 pub use hardware::{Hardware, foresee, load_design};

@@ -1,6 +1,7 @@
 //! The simulation stage: the circuit against both references.
 
 use super::hardware::{Hardware, load_design};
+use super::vectors::{self, Outputs};
 use super::{commit, rtl};
 use crate::error::{At, Error, Result};
 use crate::folder::{Folder, Inputs, Output, Stage};
@@ -10,23 +11,28 @@ use crate::report::Report;
 use hw::design::Design;
 use hw::sim::{Activity, Bench, FifoPeak};
 use serde::{Deserialize, Serialize};
-use std::fs::File;
-use std::io::BufWriter;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
-use sw::data::{Dataset, NpzWriter};
-use sw::infer;
+use sw::data::Dataset;
+use sw::{float, infer};
 
 /// Unless told otherwise, a build simulates as many test frames as make this much work, and at least a few.
 const USUAL_MACS: usize = 5_000_000_000;
 const FEWEST_FRAMES: usize = 128;
+/// After a run at full rate, so many frames go through again under stalls.
+const STALLED_FRAMES: usize = 3;
+/// The float model's outputs are worked out for about so many elements at a time.
+const FLOAT_ELEMENTS: usize = 1 << 22;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Simulation {
     pub frames: usize,
-    /// Over all runs of frames.
+    /// How many of them went through under stalls.
+    #[serde(default)]
+    pub stalled_frames: usize,
+    /// Over all runs of frames. This and `seconds` leave out the few frames that go through a second time.
     pub cycles: u64,
     /// Wall time, with elaboration, compilation and the integer reference.
     pub seconds: f64,
@@ -36,9 +42,7 @@ pub struct Simulation {
     pub accuracy: Option<f64>,
     /// The outputs' RMS difference from the float model's, as a share of their RMS.
     pub float_error: Option<f64>,
-    /// How many input values saturate.
-    #[serde(default)]
-    pub saturated_inputs: usize,
+    /// Whether all frames went through under stalls, and none at full rate.
     pub stalls: bool,
     /// Measured at full rate only.
     pub cycles_per_frame: Option<f64>,
@@ -115,73 +119,97 @@ fn run(
     if trial.frames.is_some_and(|frames| frames > data.frames()) {
         progress.note(&format!("There are only {} frames to simulate", data.frames()));
     }
-    let data = data.select(&Vec::from_iter(0..wanted.min(data.frames())));
-    let (frames, size) = (data.frames(), data.shape.elements());
-    let inputs: Vec<i32> = (0..frames).flat_map(|frame| fixed.input().codes(&data.frame(frame))).collect();
+    let data = if wanted < data.frames() { { data }.select(&Vec::from_iter(0..wanted)) } else { data };
+    let (frames, input) = (data.frames(), |frame: usize| fixed.input().codes(&data.frame(frame)));
     let source = trial.data.as_deref().unwrap_or(Path::new("the test set"));
     let saturated_inputs = model::saturated_inputs(&summary, &fixed, &data, source)?;
 
     progress.start("Simulation", frames);
     let (start, begun) = (Instant::now(), AtomicUsize::new(0));
     let (top, engine) = (design.elaborate(), infer::Fixed::new(&fixed));
-    let reference = |frame: usize| {
+    let reference = |frame: usize| hardware.expected(&engine, &input(frame));
+    let counted = |frame: usize| {
         progress.advance(frames.min(begun.fetch_add(1, Ordering::Relaxed)), "");
-        hardware.expected(&engine, &inputs[frame * size..][..size])
+        reference(frame)
     };
+    let outputs = Outputs::new(hardware.output.elements(), out);
+    let sink = |frame, element, codes: &[i32]| outputs.put(frame, element, codes);
     let bench = Bench { stalls: trial.stalls.then_some(0), ..Bench::new(design, &top) };
-    let outcome = bench.run(frames, &reference).map_err(Error::failed)?;
+    let outcome = Bench { sink: Some(&sink), ..bench }.run(frames, &counted).map_err(Error::failed)?;
     let seconds = start.elapsed().as_secs_f64();
     progress.advance(frames, &format!("{frames} frames, {} cycles", outcome.cycles));
+
+    let (mut mismatches, mut first_mismatch) = (outcome.mismatches, outcome.fault.as_ref().map(ToString::to_string));
+    let (mut stalled_frames, mut last_bench) = (if trial.stalls { frames } else { 0 }, bench);
+    if !trial.stalls && outcome.fault.is_none() {
+        stalled_frames = frames.min(STALLED_FRAMES);
+        let stalled = bench.with_stalls(0).run(stalled_frames, &reference).map_err(Error::failed)?;
+        if let Some(fault) = stalled.fault {
+            (mismatches, first_mismatch) = (stalled.mismatches, Some(format!("{fault}, under stalls")));
+            last_bench = bench.with_stalls(0);
+        }
+    }
     if let Some((dump, Waveform { cycles, .. })) = dump.zip(trial.waveform.as_ref()) {
         progress.start("Waveform", 0);
-        dump.write(|file| bench.waveform(frames, &reference, cycles.clone(), file).map_err(Error::failed))?;
+        dump.write(|file| last_bench.waveform(frames, &reference, cycles.clone(), file).map_err(Error::failed))?;
     }
+    drop(engine);
 
-    let complete = outcome.outputs.len() == frames * hardware.output.elements();
-    if complete {
-        write_vectors(&out.join("vectors.npz"), &hardware, &data, &inputs, &outcome.outputs)?;
-    }
-    let predictions = || match hardware.gives_class() {
-        true => outcome.outputs.iter().map(|&class| class as u32).collect(),
-        false => infer::predictions(&fixed.output().reals(&outcome.outputs), hardware.output.elements()),
+    let (mut predictions, mut drift) = (Vec::new(), (!hardware.gives_class()).then(|| Drift::new(&float, &data)));
+    let inspect = |codes: &[i32]| match &mut drift {
+        Some(drift) => {
+            let reals = fixed.output().reals(codes);
+            predictions.extend(infer::predictions(&reals, reals.len()));
+            drift.add(&reals);
+        }
+        None => predictions.push(codes[0] as u32),
     };
-    let float_error = || {
-        let reals = fixed.output().reals(&outcome.outputs).into_iter();
-        relative_error(reals, &infer::Float::new(&float).outputs(&data))
-    };
-    let timed = complete && !trial.stalls;
+    let (path, labels) = (out.join("vectors.npz"), data.labels.as_deref());
+    vectors::write(&path, &hardware, (0..frames).map(input), outputs, labels, inspect).at(&path)?;
     Ok(Simulation {
         frames,
+        stalled_frames,
         cycles: outcome.cycles,
         seconds,
-        mismatches: outcome.mismatches,
-        first_mismatch: outcome.fault.as_ref().map(ToString::to_string),
-        accuracy: data.labels.as_ref().filter(|_| complete).map(|labels| infer::accuracy(&predictions(), labels)),
-        float_error: (complete && !hardware.gives_class()).then(float_error).flatten(),
+        mismatches,
+        first_mismatch,
+        accuracy: labels.map(|labels| infer::accuracy(&predictions, labels)),
+        float_error: drift.and_then(Drift::relative),
         saturated_inputs,
         stalls: trial.stalls,
-        cycles_per_frame: (timed && frames > 1).then_some(outcome.cycles_per_frame),
-        latency_cycles: timed.then_some(outcome.latency_cycles as usize),
+        cycles_per_frame: (!trial.stalls && frames > 1).then_some(outcome.cycles_per_frame),
+        latency_cycles: (!trial.stalls).then_some(outcome.latency_cycles as usize),
         layers: outcome.layers,
         fifos: outcome.fifos,
     })
 }
 
-fn relative_error(found: impl Iterator<Item = f32>, expected: &[f32]) -> Option<f64> {
-    let noise: f64 = found.zip(expected).map(|(found, expected)| f64::from(found - expected).powi(2)).sum();
-    let signal: f64 = expected.iter().map(|&expected| f64::from(expected).powi(2)).sum();
-    (signal > 0.0).then(|| (noise / signal).sqrt())
+/// How far the hardware's outputs are from the float model's, summed frame after frame.
+struct Drift<'a> {
+    /// The float model's outputs, which are worked out as they are needed.
+    expected: Box<dyn Iterator<Item = f32> + 'a>,
+    noise: f64,
+    signal: f64,
 }
 
-fn write_vectors(path: &Path, hardware: &Hardware, data: &Dataset, inputs: &[i32], outputs: &[i32]) -> Result<()> {
-    let frames = data.frames();
-    let mut file = NpzWriter::new(BufWriter::new(File::create(path).at(path)?));
-    for (name, port, codes) in [("inputs", &hardware.input, inputs), ("outputs", &hardware.output, outputs)] {
-        file.array(name, &[&[frames], &port.shape[..]].concat(), codes).at(path)?;
+impl<'a> Drift<'a> {
+    fn new(model: &'a float::Model, data: &'a Dataset) -> Self {
+        let frames = data.frames();
+        let size = model.input.elements().max(model.shape(model.output()).elements());
+        let (engine, step) = (infer::Float::new(model), FLOAT_ELEMENTS.div_ceil(size));
+        let outputs =
+            move |first: usize| engine.outputs(&data.select(&Vec::from_iter(first..frames.min(first + step))));
+        Self { expected: Box::new((0..frames).step_by(step).flat_map(outputs)), noise: 0.0, signal: 0.0 }
     }
-    data.labels
-        .as_ref()
-        .map_or(Ok(()), |labels| file.array("labels", &[frames], labels))
-        .and_then(|()| file.finish())
-        .at(path)
+
+    fn add(&mut self, found: &[f32]) {
+        for (found, expected) in found.iter().zip(&mut self.expected) {
+            self.noise += f64::from(found - expected).powi(2);
+            self.signal += f64::from(expected).powi(2);
+        }
+    }
+
+    fn relative(self) -> Option<f64> {
+        (self.signal > 0.0).then(|| (self.noise / self.signal).sqrt())
+    }
 }

@@ -1,17 +1,19 @@
 //! Drives and checks the runs that share one machine.
 
+use super::expected::Expected;
 use super::harness::Harness;
 use super::machine::{LANES, Machine};
 use super::monitor::{Monitor, Position};
 use super::netlist::Netlist;
-use super::{Bench, Fault, FifoPeak, Outcome, Problem, Reference};
+use super::{Bench, Fault, FifoPeak, Outcome, Problem, Reference, Sink};
 use crate::blocks::Stream;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 const RESET_CYCLES: u64 = 16;
+/// A longer output goes to the sink in pieces.
+const LONGEST_PIECE: usize = 1 << 16;
 
 /// The frames of a batch. Each lane takes the next `rounds` of them.
 #[derive(Clone)]
@@ -69,30 +71,6 @@ impl Pauses {
     }
 }
 
-/// The reference's tensors for the rounds that are under way.
-struct Expected<'a> {
-    reference: Reference<'a>,
-    share: Share,
-    /// By round, tensor and lane. Lanes past the last frame are left out.
-    rounds: BTreeMap<usize, Vec<Vec<Vec<i32>>>>,
-}
-
-impl Expected<'_> {
-    /// A tensor past the last stands for the last.
-    fn get(&mut self, round: usize, tensor: usize) -> &[Vec<i32>] {
-        let tensors = self.rounds.entry(round).or_insert_with(|| {
-            let mut tensors = vec![Vec::new()];
-            for frame in self.share.frames.clone().skip(round).step_by(self.share.rounds) {
-                let own = (self.reference)(frame);
-                tensors.resize(own.len(), Vec::new());
-                tensors.iter_mut().zip(own).for_each(|(lanes, tensor)| lanes.push(tensor));
-            }
-            tensors
-        });
-        &tensors[tensor.min(tensors.len() - 1)]
-    }
-}
-
 /// The faults so far.
 struct Findings {
     share: Share,
@@ -131,7 +109,10 @@ pub(super) struct Batch<'a> {
     monitors: Vec<Monitor<'a>>,
     expected: Expected<'a>,
     findings: Findings,
-    outputs: Vec<i32>,
+    share: Share,
+    sink: Option<Sink<'a>>,
+    /// By lane: the output's codes that the sink has yet to get.
+    outputs: Vec<Vec<i32>>,
     fifos: Vec<FifoPeak>,
     first_beat: Option<u64>,
     /// The cycles since any beat passed, to the block, and the most that there have been before one.
@@ -140,8 +121,8 @@ pub(super) struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    pub fn new(bench: &Bench<'_>, harness: &'a Harness, share: Share, reference: Reference<'a>) -> Self {
-        let (start, output) = (share.frames.start as u64, bench.design.output);
+    pub fn new(bench: &Bench<'a>, harness: &'a Harness, share: Share, reference: Reference<'a>) -> Self {
+        let start = share.frames.start as u64;
         Self {
             harness,
             machine: Machine::new(&harness.program, Some(start), bench.level),
@@ -151,9 +132,11 @@ impl<'a> Batch<'a> {
             pauses: [0, 1].map(|side| Pauses::new(bench.stalls.map(|seed| seed.wrapping_mul(2) ^ side ^ start << 32))),
             holding: bench.stalls.is_some(),
             monitors: harness.ports.iter().map(Monitor::new).collect(),
-            outputs: vec![0; share.frames.len() * output.pixels * output.channels],
+            sink: bench.sink,
+            outputs: vec![Vec::new(); LANES],
             findings: Findings { share: share.clone(), wrong: vec![false; share.frames.len()], first: None },
-            expected: Expected { reference, share, rounds: BTreeMap::new() },
+            expected: Expected::new(reference, share.clone()),
+            share,
             fifos: harness.levels.iter().map(|(fifo, _)| fifo.clone()).collect(),
             first_beat: None,
             quiet: 0,
@@ -164,10 +147,10 @@ impl<'a> Batch<'a> {
     /// Runs one more block, unless every stream has ended or the circuit hangs.
     pub fn advance(&mut self) -> bool {
         let oldest = self.monitors.iter().map(|monitor| monitor.position.round).min().unwrap_or_default();
-        if oldest >= self.expected.share.rounds || self.quiet > self.harness.patience {
+        if oldest >= self.share.rounds || self.quiet > self.harness.patience {
             return false;
         }
-        self.expected.rounds.retain(|&round, _| round >= oldest.min(self.sent.round));
+        self.expected.release_rounds_before(oldest.min(self.sent.round));
         self.block = Block { start: self.block.start + self.block.cycles as u64, cycles: self.harness.program.cycles };
         self.set_control();
         self.machine.run_control();
@@ -201,7 +184,7 @@ impl<'a> Batch<'a> {
     /// Between beats, `tdata` holds the largest code, which no layer may take in.
     fn set_data(&mut self) {
         let (lanes, mut position) = (self.harness.program.lanes, self.sent);
-        let (idle, rounds) = ([self.input.range.high as i32; LANES], self.expected.share.rounds);
+        let (idle, rounds) = ([self.input.range.high as i32; LANES], self.share.rounds);
         for (field, &input) in self.harness.data.iter().enumerate() {
             let mut beat = None;
             position = self.sent;
@@ -215,7 +198,7 @@ impl<'a> Batch<'a> {
                     if let Some(element) = position.elements(self.input).nth(field) {
                         row.iter_mut()
                             .zip(self.expected.get(position.round, 0))
-                            .for_each(|(code, frame)| *code = frame[element]);
+                            .for_each(|(code, frame)| *code = frame.get(element));
                     }
                     row
                 });
@@ -226,12 +209,13 @@ impl<'a> Batch<'a> {
                 }
             }
         }
+        (self.sent.round..position.round).for_each(|round| self.expected.release(round, 0));
         self.sent = position;
     }
 
     /// Checks the beats that pass a port, and at the top level those that wait too. Returns whether any passed.
     fn check(&mut self, index: usize) -> bool {
-        let (monitor, machine, share) = (&mut self.monitors[index], &self.machine, self.expected.share.clone());
+        let (monitor, machine, share) = (&mut self.monitors[index], &self.machine, self.share.clone());
         let (port, mut moved) = (monitor.port, false);
         let is_top = port.layer.is_none();
         let (shown, passes) =
@@ -246,25 +230,31 @@ impl<'a> Batch<'a> {
             }
             let expected = self.expected.get(position.round, if is_top { usize::MAX } else { index + 1 });
             monitor.compare(machine, cycle, expected, &mut report);
-            if is_top {
-                if (machine.control(self.harness.last)[cycle] != 0)
-                    != (position.next(port.stream).round > position.round)
-                {
-                    report(0, Problem::MisplacedLast);
-                }
+            let ends = || position.next(port.stream).round > position.round;
+            if is_top && (machine.control(self.harness.last)[cycle] != 0) != ends() {
+                report(0, Problem::MisplacedLast);
+            }
+            if passes[cycle] == 0 {
+                continue;
+            }
+            if let Some(sink) = self.sink.filter(|_| is_top) {
+                let (outputs, elements) = (&mut self.outputs[..expected.len()], position.elements(port.stream));
                 let mut row = [0; LANES];
-                for (element, &probe) in position.elements(port.stream).zip(&port.data) {
-                    machine.row(probe, cycle, &mut row[..expected.len()]);
-                    for (lane, tensor) in expected.iter().enumerate() {
-                        self.outputs[(lane * share.rounds + position.round) * tensor.len() + element] =
-                            row[lane] as i32;
-                    }
+                for &probe in &port.data[..elements.len()] {
+                    machine.row(probe, cycle, &mut row[..outputs.len()]);
+                    outputs.iter_mut().zip(row).for_each(|(codes, code)| codes.push(code as i32));
+                }
+                let is_due = |codes: &Vec<i32>| ends() || codes.len() >= LONGEST_PIECE;
+                for (lane, codes) in outputs.iter_mut().enumerate().take_while(|(_, codes)| is_due(codes)) {
+                    sink(share.frame(lane, position.round), elements.end - codes.len(), codes);
+                    codes.clear();
                 }
             }
-            if passes[cycle] != 0 {
-                monitor.pass(machine, self.block, cycle);
-                moved = true;
+            monitor.pass(machine, self.block, cycle);
+            if monitor.position.round > position.round {
+                self.expected.release(position.round, index + 1);
             }
+            moved = true;
         }
         monitor.end_block(machine, self.block);
         moved
@@ -290,7 +280,7 @@ impl<'a> Batch<'a> {
 
     /// A hang lies with the first port that owes beats and offers none.
     fn report_hang(&mut self) {
-        let Share { frames, rounds } = self.expected.share.clone();
+        let Share { frames, rounds } = self.share.clone();
         let owing = || self.monitors.iter().enumerate().filter(|(_, monitor)| monitor.position.round < rounds);
         let Some((index, monitor)) = owing().find(|(_, it)| !self.any(it.port.valid)).or_else(|| owing().next_back())
         else {
@@ -306,13 +296,12 @@ impl<'a> Batch<'a> {
 
     pub fn outcome(mut self) -> Outcome {
         self.report_hang();
-        let (share, top) = (&self.expected.share, &self.monitors[self.monitors.len() - 1]);
+        let (share, top) = (&self.share, &self.monitors[self.monitors.len() - 1]);
         let runs = share.frames.len().div_ceil(share.rounds) as u64;
         Outcome {
             frames: share.frames.len(),
             mismatches: self.findings.wrong.iter().filter(|&&wrong| wrong).count(),
             fault: self.findings.first.map(|(fault, _)| fault),
-            outputs: self.outputs,
             cycles: runs * top.frame_ends().last().unwrap_or_default(),
             cycles_per_frame: top.per_frame()[0],
             latency_cycles: top

@@ -4,6 +4,7 @@
 //! threads take further batches of runs. For any other module, [`Circuit`](crate::hdl::Circuit) steps cycle by cycle.
 
 mod batch;
+mod expected;
 mod harness;
 mod machine;
 mod monitor;
@@ -22,6 +23,7 @@ pub use outcome::{Activity, Fault, FifoPeak, Outcome, Problem};
 use crate::circuit::Module;
 use crate::design::Design;
 use batch::{Batch, Share};
+use expected::Expected;
 use harness::Harness;
 use machine::LANES;
 use rayon::prelude::*;
@@ -34,6 +36,8 @@ const FEWEST_FRAMES_IN_LANES: usize = 16;
 const RUN_FRAMES: RangeInclusive<usize> = 4..=8;
 /// Enough to fill every buffer behind a blocked output.
 const STALLED_RUN_FRAMES: RangeInclusive<usize> = 16..=16;
+/// What all threads together may hold of the reference's tensors. Large frames take fewer threads, then fewer lanes.
+const REFERENCE_BYTES: usize = 512 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -55,6 +59,10 @@ pub enum Error {
 /// tensor, so one more follows those of the layers where the two differ.
 pub type Reference<'a> = &'a (dyn Fn(usize) -> Vec<Vec<i32>> + Sync);
 
+/// Takes what leaves the output port: a frame's index, an element's, and the codes from that element on. Frames come in
+/// any order, and a long one in pieces.
+pub type Sink<'a> = &'a (dyn Fn(usize, usize, &[i32]) + Sync);
+
 /// A test bench. Registers and RAMs power up at random, and 16 cycles of reset come before cycle 0.
 #[derive(Clone, Copy)]
 pub struct Bench<'a> {
@@ -66,12 +74,23 @@ pub struct Bench<'a> {
     pub single_stream: bool,
     /// The vector instructions to use.
     pub level: Level,
+    pub sink: Option<Sink<'a>>,
+    /// About the most memory that the reference's tensors take, unless one run needs more.
+    pub reference_bytes: usize,
 }
 
 impl<'a> Bench<'a> {
     /// Runs `top`, which is `design` elaborated, at full rate.
     pub fn new(design: &'a Design, top: &'a Module) -> Self {
-        Self { design, top, stalls: None, single_stream: false, level: Level::new() }
+        Self {
+            design,
+            top,
+            stalls: None,
+            single_stream: false,
+            level: Level::new(),
+            sink: None,
+            reference_bytes: REFERENCE_BYTES,
+        }
     }
 
     pub fn with_stalls(self, seed: u64) -> Self {
@@ -84,20 +103,24 @@ impl<'a> Bench<'a> {
 
     /// Streams at least one frame through the circuit, on rayon's current pool. The threads do not change the outcome.
     pub fn run(&self, frames: usize, reference: Reference<'_>) -> Result<Outcome, Error> {
-        let in_lanes = !self.single_stream && frames >= FEWEST_FRAMES_IN_LANES;
+        let runs_at_once = (self.reference_bytes / Expected::lane_bytes(self.design)).max(1);
+        let lanes = runs_at_once.min(LANES);
+        let in_lanes = !self.single_stream && frames.min(lanes * RUN_FRAMES.start()) >= FEWEST_FRAMES_IN_LANES;
         let run = if self.stalls.is_some() { STALLED_RUN_FRAMES } else { RUN_FRAMES };
-        let even_share = frames.div_ceil(frames.div_ceil(LANES * run.end()).max(1) * LANES);
+        let even_share = frames.div_ceil(frames.div_ceil(lanes * run.end()).max(1) * lanes);
         let rounds = if in_lanes { even_share.max(*run.start()) } else { frames.max(1) };
         let harness = Harness::new(self.design, self.top, rounds, in_lanes, false)?;
-        let size = rounds * harness.program.lanes;
-        let run = |batch: usize| {
+        let size = rounds * lanes.min(harness.program.lanes);
+        let run = |&batch: &usize| {
             let share = Share { frames: batch * size..frames.min((batch + 1) * size), rounds };
             let mut batch = Batch::new(self, &harness, share, reference);
             while batch.advance() {}
             batch.outcome()
         };
-        let outcomes: Vec<_> = (0..frames.div_ceil(size)).into_par_iter().map(run).collect();
-        Ok(outcomes.into_iter().reduce(Outcome::followed_by).unwrap_or_default())
+        let batches = Vec::from_iter(0..frames.div_ceil(size));
+        let outcomes =
+            batches.chunks(runs_at_once / lanes).flat_map(|some| some.par_iter().map(run).collect::<Vec<_>>());
+        Ok(outcomes.reduce(Outcome::followed_by).unwrap_or_default())
     }
 
     /// Writes the ports and named nets as a value change dump, for those of `cycles` that one run of the frames takes.

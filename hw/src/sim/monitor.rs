@@ -1,6 +1,7 @@
 //! Follows one stream, and compares it with the reference.
 
 use super::batch::Block;
+use super::expected::Codes;
 use super::harness::Port;
 use super::machine::{LANES, Machine};
 use super::{Activity, Problem};
@@ -56,14 +57,14 @@ impl<'a> Monitor<'a> {
         &self,
         machine: &Machine<'_>,
         cycle: usize,
-        expected: &[Vec<i32>],
+        expected: &[Codes],
         mut report: impl FnMut(usize, Problem),
     ) {
         let mut row = [0; LANES];
         for (element, &probe) in self.position.elements(self.port.stream).zip(&self.port.data) {
             machine.row(probe, cycle, &mut row[..expected.len()]);
             for (lane, (&found, tensor)) in row.iter().zip(expected).enumerate() {
-                let expected = tensor[element].into();
+                let expected = tensor.get(element).into();
                 if found != expected {
                     report(lane, Problem::Differs { element, expected, found });
                 }

@@ -11,8 +11,6 @@ pub struct Outcome {
     pub mismatches: usize,
     /// In the earliest frame that has one, the fault nearest the input.
     pub fault: Option<Fault>,
-    /// The codes that left the output port, frame after frame.
-    pub outputs: Vec<i32>,
     /// Over all runs.
     pub cycles: u64,
     /// From one frame's last output beat to the next one's, over the middle half of a run.
@@ -28,7 +26,6 @@ impl Outcome {
         self.frames += later.frames;
         self.mismatches += later.mismatches;
         self.fault = self.fault.or(later.fault);
-        self.outputs.extend(later.outputs);
         self.cycles += later.cycles;
         self
     }
