@@ -149,6 +149,10 @@ pub fn summary(report: &Report) -> String {
             simulation.mismatches
         );
         lines.push(("simulation", if simulation.frames == 0 { "skipped".into() } else { verdict }));
+        if simulation.stalled_frames > 0 {
+            let frames = count(simulation.stalled_frames);
+            lines.push(("stalls", format!("{frames} of those frames went through with both ports pausing at random")));
+        }
         lines.extend((simulation.saturated_inputs > 0).then(|| ("input", saturation(simulation.saturated_inputs))));
     }
     lines.iter().map(|(topic, line)| format!("{topic:12}{line}\n")).collect()

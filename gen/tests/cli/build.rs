@@ -26,6 +26,7 @@ fn a_build_gives_the_documented_files_and_report() {
     assert_eq!([&report["hardware"]["multipliers"], &report["hardware"]["macs_per_frame"]], [2, 88]);
     assert_eq!(report["hardware"]["cycles_per_frame"].as_f64(), report["simulation"]["cycles_per_frame"].as_f64());
     assert_eq!(report["hardware"]["latency_cycles"], report["simulation"]["latency_cycles"]);
+    assert!(report["simulation"]["stalled_frames"] == 3 && printed.contains("stalls      3 of those frames"));
 }
 
 #[test]
