@@ -64,7 +64,7 @@ impl Census {
     pub fn of(module: &Module, family: Family) -> Self {
         let mut census = Self::default();
         module.visit(&mut |module| {
-            census.count_logic(module, if family == Family::Xilinx7 { 6 } else { 4 });
+            census.count_logic(module, family.data().lut_inputs);
             census.count_memories(module, family);
         });
         census
@@ -131,29 +131,23 @@ impl Census {
                 self.bus_luts += if depth > 2048 { blocks * 8 } else { 0 };
             } else {
                 *if rom { &mut self.rom_cells } else { &mut self.ram_cells } += family.memory_cells(depth, width, rom);
-                self.flip_flops += width + if !rom && family == Family::Ice40 { depth * width } else { 0 };
+                self.flip_flops += width + if !rom && !family.data().has_lut_ram { depth * width } else { 0 };
             }
         }
     }
 
     pub fn resources(self, family: Family) -> Resources {
-        let counts = [
-            self.bus_luts,
-            self.control_luts,
-            self.adder_bits,
-            self.adders,
-            self.rom_cells,
-            self.ram_cells,
-            self.lone_flip_flops,
+        let each = &family.data().cells_each;
+        let parts = [
+            (self.bus_luts, each.bus_lut),
+            (self.control_luts, each.control_lut),
+            (self.adder_bits, each.adder_bit),
+            (self.adders, each.adder),
+            (self.rom_cells, each.rom_cell),
+            (self.ram_cells, each.ram_cell),
+            (self.lone_flip_flops, each.lone_flip_flop),
         ];
-        // Least squares over 21 designs under Yosys 0.69.
-        let cells_each = match family {
-            Family::Ecp5 => [0.75, 1.05, 1.03, 0.15, 0.83, 0.65, 0.0],
-            Family::Ice40 => [1.0, 0.3, 1.24, 0.0, 0.85, 0.95, 0.88],
-            Family::Xilinx7 => [0.52, 0.7, 0.66, 0.8, 1.05, 0.55, 0.06],
-        };
-        let logic_cells =
-            counts.iter().zip(cells_each).map(|(&count, cells)| count as f64 * cells).sum::<f64>() as usize;
+        let logic_cells = parts.into_iter().map(|(count, cells)| count as f64 * cells).sum::<f64>() as usize;
         Resources { logic_cells, flip_flops: self.flip_flops, dsp_blocks: self.dsp_blocks, block_rams: self.block_rams }
     }
 }

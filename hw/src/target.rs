@@ -3,7 +3,6 @@
 //! The figures are those of the family data sheets: Lattice FPGA-DS-02012 (ECP5) and FPGA-DS-02008 (iCE40 UltraPlus),
 //! and AMD DS180 (Artix-7) and DS190 (Zynq-7000).
 
-use crate::circuit::Range;
 use crate::cost::Resources;
 pub use crate::design::Family;
 
@@ -12,7 +11,7 @@ pub struct Target {
     pub name: &'static str,
     pub family: Family,
     pub capacity: Resources,
-    /// The arguments that name the device to nextpnr. With none, the target is for synthesis only.
+    /// The arguments that name the device to its family's nextpnr, if it has one.
     pub nextpnr: &'static [&'static str],
 }
 
@@ -52,25 +51,5 @@ pub static TARGETS: [Target; 6] = [
 impl Target {
     pub fn named(name: &str) -> Option<&'static Self> {
         TARGETS.iter().find(|target| target.name.eq_ignore_ascii_case(name))
-    }
-}
-
-impl Family {
-    /// The clock that a plan assumes unless it is given one.
-    pub fn usual_clock_mhz(self) -> f64 {
-        if self == Self::Ice40 { 24.0 } else { 100.0 }
-    }
-
-    /// Whether one DSP block multiplies these two factors.
-    pub fn fits_dsp(self, factors: [Range; 2]) -> bool {
-        let signed = self == Self::Xilinx7 || factors.iter().any(|factor| factor.signed());
-        let mut bits = factors.map(|factor| factor.bits() + u32::from(signed && !factor.signed()));
-        bits.sort_unstable();
-        let [narrow, wide] = match self {
-            Self::Ecp5 => [18, 18],
-            Self::Ice40 => [16, 16],
-            Self::Xilinx7 => [18, 25],
-        };
-        bits[0] <= narrow && bits[1] <= wide
     }
 }

@@ -42,7 +42,7 @@ pub fn synthesise(root: &Path, chip: &Chip, progress: &dyn Progress) -> Result<R
         rtl::design(&mut folder, progress)?
     };
     let hardware: Hardware = folder.required(Stage::Hardware)?;
-    let target = settings.target().unwrap_or_else(|| smallest_ecp5(&hardware));
+    let target = settings.target().unwrap_or_else(|| smallest_chip(&hardware, design.placement.costed_family()));
     let flow = Flow::new(target, settings.board(), chip.route, chip.seed)?;
     if replans || simulated.is_some() && folder.result::<Simulation>(Stage::Simulation)?.is_none() {
         simulation::refresh(&mut folder, simulated, progress)?;
@@ -82,11 +82,11 @@ fn settings(built: &spec::Hardware, chip: &Chip) -> Result<spec::Hardware> {
 }
 
 /// The largest, if none holds the estimate.
-fn smallest_ecp5(hardware: &Hardware) -> &'static Target {
+fn smallest_chip(hardware: &Hardware, family: Family) -> &'static Target {
     let holds = |target: &&Target| {
         let pairs = hardware.resources.by_name().into_iter().zip(target.capacity.by_name());
         pairs.into_iter().all(|((_, used), (_, capacity))| used <= capacity)
     };
-    let mut chips = TARGETS.iter().filter(|target| target.family == Family::Ecp5);
-    chips.clone().find(holds).or(chips.next_back()).expect("there are ECP5 targets")
+    let mut chips = TARGETS.iter().filter(|target| target.family == family);
+    chips.clone().find(holds).or(chips.next_back()).expect("each family has a target")
 }

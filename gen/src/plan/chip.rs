@@ -5,7 +5,7 @@ use super::price::Prices;
 use super::{Error, Request};
 use hw::circuit::Module;
 use hw::cost::{Resources, estimate};
-use hw::design::{Design, Family, Placement};
+use hw::design::{Design, Placement};
 use hw::target::Target;
 use rayon::prelude::*;
 
@@ -18,16 +18,6 @@ const LEAST_CELLS_PER_BLOCK: usize = 64;
 
 /// The search ends once a design that fits is within this ratio of a period that does not.
 const PERIOD_TOLERANCE: f64 = 1.02;
-
-/// The shares of a family's logic cells and flip-flops that route, with a margin for the estimate's error. On ECP5,
-/// nextpnr adds about a fifth to the logic cells, to enter and leave carry chains.
-fn routable(family: Family) -> [f64; 2] {
-    match family {
-        Family::Ecp5 => [0.65, 0.75],
-        Family::Xilinx7 => [0.75; 2],
-        Family::Ice40 => [0.88; 2],
-    }
-}
 
 pub struct Chip {
     target: &'static Target,
@@ -43,8 +33,8 @@ pub struct Fitted {
 }
 
 impl Fitted {
-    /// One for a design that fits, and else how far its scarcest resource is overdrawn.
-    fn overdraft(&self) -> f64 {
+    /// One for a design that fits, and else what it needs of its scarcest resource, as a multiple of the room.
+    fn load(&self) -> f64 {
         self.shares.into_iter().fold(1.0, f64::max)
     }
 }
@@ -52,7 +42,7 @@ impl Fitted {
 impl Chip {
     pub fn new(target: &'static Target, request: &Request) -> Self {
         let share = request.max_utilisation.unwrap_or(1.0);
-        let [logic, registers] = routable(target.family).map(|routable| routable.min(share));
+        let [logic, registers] = target.family.data().routable.map(|routable| routable.min(share));
         let part = |count: usize, share: f64| (count as f64 * share) as usize;
         let Resources { logic_cells, flip_flops, dsp_blocks, block_rams } = target.capacity;
         let room = Resources {
@@ -88,8 +78,7 @@ impl Chip {
     fn lightest(&self, drafter: &Drafter<'_>, cycles: usize) -> Option<Fitted> {
         let drafts = BLOCK_RAM_PRICES.into_par_iter().flat_map(|price| self.shortlist(drafter, cycles, price));
         let total = |fitted: &Fitted| fitted.shares.iter().sum::<f64>();
-        let lighter =
-            |a: &Fitted, b: &Fitted| a.overdraft().total_cmp(&b.overdraft()).then(total(a).total_cmp(&total(b)));
+        let lighter = |a: &Fitted, b: &Fitted| a.load().total_cmp(&b.load()).then(total(a).total_cmp(&total(b)));
         drafts.map(|draft| self.place(drafter, draft)).min_by(lighter)
     }
 
@@ -107,7 +96,7 @@ impl Chip {
             placed.map(|&(depth, width, rom)| family.block_rams(depth, width, rom)).sum::<usize>()
         };
         // Past this price, the memories that would move into logic are well filled: the chip lacks block RAM.
-        let dearest = family.memory_cells(512, 8, true) * if family == Family::Ice40 { 1 } else { 3 };
+        let dearest = family.memory_cells(family.data().most_spilled_bytes, 8, true);
         let cells = least(LEAST_CELLS_PER_BLOCK, dearest, |cells| blocks(cells) <= self.room.block_rams);
         design.placement = placement(cells);
         let module = design.placement.apply(module);
@@ -117,14 +106,14 @@ impl Chip {
     }
 
     pub fn at(&self, drafter: &Drafter<'_>, cycles: usize) -> Option<Fitted> {
-        self.lightest(drafter, cycles).filter(|fitted| fitted.overdraft() <= 1.0)
+        self.lightest(drafter, cycles).filter(|fitted| fitted.load() <= 1.0)
     }
 
     /// The fastest design that fits, given that none has a period below `floor`.
     pub fn fastest(&self, drafter: &Drafter<'_>, floor: usize) -> Result<Fitted, Error> {
         let slowest =
             self.lightest(drafter, drafter.slowest()).expect("the slowest period is within any budget that holds");
-        if slowest.overdraft() > 1.0 {
+        if slowest.load() > 1.0 {
             return Err(self.refusal(&slowest));
         }
         let (mut low, mut high, mut best) =

@@ -115,7 +115,7 @@ pub fn plan(model: &Model, request: &Request) -> Result<Plan, Error> {
     let dsp_blocks = chip.as_ref().map_or(usize::MAX, |chip| chip.room.dsp_blocks);
     let prices = Prices { placement: Placement { family, ..USUAL_PRICES.placement }, dsp_blocks, ..USUAL_PRICES };
     let drafter = Drafter::new(model, request, prices)?;
-    let clock_mhz = request.clock_mhz.unwrap_or(prices.placement.costed_family().usual_clock_mhz());
+    let clock_mhz = request.clock_mhz.unwrap_or(prices.placement.costed_family().data().usual_clock_mhz);
     let unbounded = request.target.is_some() || request.frames_per_second.is_some();
     let budget = request.multipliers.unwrap_or(if unbounded { usize::MAX } else { DEFAULT_MULTIPLIERS });
     let (_, floor) = drafter.fastest_within(budget, prices)?;

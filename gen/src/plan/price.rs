@@ -3,7 +3,7 @@
 //! These are rough figures in logic cells. Whether a design fits is judged on its netlist, by [`hw::cost`].
 
 use hw::circuit::Range;
-use hw::design::{Family, Placement};
+use hw::design::Placement;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Prices {
@@ -58,12 +58,8 @@ impl Prices {
     }
 
     pub fn flip_flops(self, count: usize) -> f64 {
-        count as f64
-            * match self.placement.family {
-                Some(Family::Ice40) => 0.8,
-                Some(Family::Ecp5) => 0.5,
-                Some(Family::Xilinx7) | None => 0.25,
-            }
+        let prices = self.placement.families().iter().map(|family| family.data().flip_flop_price);
+        count as f64 * prices.fold(f64::MAX, f64::min)
     }
 
     /// Changing a stream's lanes.
@@ -81,12 +77,9 @@ impl Prices {
         memories + (address + word_bits + 4) as f64 + self.flip_flops(2 * address + word_bits)
     }
 
-    /// Whether both factors fit a DSP block, and with no target that of every family but iCE40.
+    /// Whether both factors fit a DSP block.
     pub fn fits_dsp(self, factors: [Range; 2]) -> bool {
-        match self.placement.family {
-            Some(family) => family.fits_dsp(factors),
-            None => Family::Ecp5.fits_dsp(factors) && Family::Xilinx7.fits_dsp(factors),
-        }
+        self.placement.families().iter().all(|family| family.fits_dsp(factors))
     }
 
     /// Multipliers of `left` by `digits` base-4 digits. Yosys keeps narrow products out of DSP blocks.

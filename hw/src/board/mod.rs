@@ -6,7 +6,7 @@ pub mod protocol;
 mod simulated;
 mod uart;
 
-pub use pins::{BOARDS, Board, Constraints};
+pub use pins::{BOARDS, Board};
 pub use simulated::Simulated;
 
 use crate::circuit::{Builder, Module, Net, Port, Range};

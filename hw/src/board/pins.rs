@@ -14,11 +14,11 @@ pub struct Board {
     pub clock_mhz: u32,
     /// The sites of [`PORTS`].
     sites: [&'static str; 4],
-    pub constraints: Constraints,
+    constraints: Constraints,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Constraints {
+enum Constraints {
     Lpf,
     Pcf,
 }

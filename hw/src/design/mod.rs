@@ -1,9 +1,11 @@
 //! A whole network as blocks, and its top-level module.
 
+pub mod family;
 mod placement;
 mod ports;
 
-pub use placement::{Family, Placement};
+pub use family::Family;
+pub use placement::Placement;
 
 use crate::blocks::{Block, Flow, Stream, input_port};
 use crate::circuit::{Builder, Module};
