@@ -6,6 +6,7 @@
 use super::fifo::{Claims, claimed_fifo};
 use super::multiplier::{Multipliers, Partial, adder_tree, digits_for, tree_cycles};
 use super::requantiser::{dot_range, offset_range};
+use super::rule::{Invalid, at_most, divides, equals, positive, require};
 use super::window::{Emission, READ_CYCLES, Scan, Tap};
 use super::{Axis, Flow, Pace, Requantiser, Stream};
 use crate::circuit::{LOOKUP_CYCLES, Net, Range};
@@ -45,6 +46,23 @@ pub fn larger<'b>(a: Net<'b>, b: Net<'b>) -> Net<'b> {
 }
 
 impl Channelwise {
+    pub(super) fn check(&self, input: Stream) -> Result<(), Invalid> {
+        Axis::check_both(self.rows, self.columns, input)?;
+        input.check_fill(self.fill)?;
+        positive([("ports", self.ports)])?;
+        at_most("ports", self.ports, self.taps())?;
+        match &self.reduction {
+            Reduction::Max => require(self.requantiser.is_none(), "a maximum takes no requantiser")?,
+            Reduction::Sum => divides(("ports", self.ports), ("the taps", self.taps()))?,
+            Reduction::Weighted { weights, in_dsp } => {
+                equals("the number of weights", weights.len(), input.channels * self.taps())?;
+                at_most("in_dsp", *in_dsp, input.lanes * self.ports)?;
+            }
+        }
+        let pixels = self.rows.outputs * self.columns.outputs;
+        self.requantiser.as_ref().map_or(Ok(()), |requantiser| requantiser.check_shift_only(pixels, input.channels))
+    }
+
     fn taps(&self) -> usize {
         self.rows.taps * self.columns.taps
     }

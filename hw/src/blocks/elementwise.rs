@@ -2,6 +2,7 @@
 
 use super::fifo::{Claims, claimed_fifo};
 use super::multiplier::{Multiplier, Partial, adder_tree, digit_bias, digit_product, digits_for, tree_cycles};
+use super::rule::{Invalid, equals};
 use super::stream::all;
 use super::{Flow, Pace, Requantiser, Stream};
 use crate::circuit::{LOOKUP_CYCLES, Net, Range, Watch};
@@ -28,6 +29,12 @@ enum Scaling {
 }
 
 impl Elementwise {
+    pub(super) fn check(&self, inputs: &[Stream]) -> Result<(), Invalid> {
+        let Stream { pixels, channels, .. } = inputs[0];
+        inputs.iter().try_for_each(|input| equals("each input's channels", input.channels, channels))?;
+        self.requantiser.check(pixels, channels)
+    }
+
     fn scaling(&self) -> Scaling {
         let digits = digits_for(self.requantiser.multipliers());
         match self.requantiser.left_shift() {

@@ -2,8 +2,19 @@
 //!
 //! The wide side's lanes are a multiple of the narrow side's, or else hold a whole pixel.
 
+use super::rule::{Invalid, divides};
 use super::{Flow, Job, Jobs, Pace, Stream};
 use crate::circuit::{Net, Range};
+
+pub fn check(input: Stream, lanes: usize) -> Result<(), Invalid> {
+    Stream { lanes, ..input }.check()?;
+    let (narrow, wide) = (lanes.min(input.lanes), lanes.max(input.lanes));
+    if wide == input.channels {
+        Ok(())
+    } else {
+        divides(("the narrow side's lanes", narrow), ("the wide side's", wide))
+    }
+}
 
 pub fn pace(input: Stream, output: Stream) -> Pace {
     let job = move |beat: usize| {

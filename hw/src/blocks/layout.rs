@@ -1,10 +1,27 @@
 //! Blocks that move elements and compute nothing.
 
 use super::fifo::{Claims, claimed_fifo, skid_buffer};
+use super::rule::{Invalid, at_most, divides, equals, positive};
 use super::window::{Emission, READ_CYCLES, Scan, Tap};
 use super::{Axis, Flow, Job, Jobs, Pace, Stream};
 use crate::circuit::{Net, Range, Watch};
 use serde::{Deserialize, Serialize};
+
+pub fn check_reshape(input: Stream, channels: usize) -> Result<(), Invalid> {
+    divides(("channels", channels), ("the frame's elements", input.pixels * input.channels))?;
+    if channels != input.channels {
+        divides(("the input's lanes", input.lanes), ("its channels", input.channels))?;
+        divides(("the input's lanes", input.lanes), ("channels", channels))?;
+    }
+    Ok(())
+}
+
+pub fn check_concat(inputs: &[Stream]) -> Result<(), Invalid> {
+    let whole = |input: &Stream| {
+        divides(("the lanes", input.lanes), ("the channels of all but the last input", input.channels))
+    };
+    inputs[..inputs.len() - 1].iter().try_for_each(whole)
+}
 
 /// Each input's share of one output pixel is counted as a whole, so every input must be able to hold a pixel.
 pub fn concat_pace(input: Stream, output: Stream) -> Pace {
@@ -46,6 +63,13 @@ pub struct Reorder {
 }
 
 impl Reorder {
+    pub(super) fn check(&self, input: Stream) -> Result<(), Invalid> {
+        equals("the input's lanes", input.lanes, 1)?;
+        positive([("the number of sources", self.sources.len())])?;
+        divides(("channels", self.channels), ("the number of sources", self.sources.len()))?;
+        self.sources.iter().try_for_each(|&source| at_most("a source", source as usize, input.beats() - 1))
+    }
+
     pub fn output(&self, input: Stream) -> Stream {
         Stream { pixels: self.sources.len() / self.channels, channels: self.channels, ..input }
     }

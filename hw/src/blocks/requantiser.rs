@@ -4,6 +4,7 @@
 //! offsets and needs nothing more; otherwise an [`Elementwise`](super::Elementwise) block multiplies first.
 
 use super::Stream;
+use super::rule::{Invalid, equals, require};
 use crate::circuit::{LOOKUP_CYCLES, Net, Range};
 use serde::{Deserialize, Serialize};
 
@@ -81,6 +82,28 @@ impl Requantiser {
             }
         }
         self
+    }
+
+    /// For a frame of so many pixels and channels.
+    pub(super) fn check(&self, pixels: usize, channels: usize) -> Result<(), Invalid> {
+        if self.rescales.len() != 1 {
+            equals("the number of rescales", self.rescales.len(), if self.by_pixel { pixels } else { channels })?;
+        }
+        let (Range { low, high }, output) = (self.saturation, self.output);
+        let codes = self.table.as_ref().map_or(Ok(self.saturation), |table| {
+            equals("the table's length", table.len(), (high - low + 1) as usize)?;
+            Ok(Range::spanning(table.iter().copied()))
+        })?;
+        require(
+            output.holds(codes),
+            format_args!("the output must hold the codes from {} to {}", codes.low, codes.high),
+        )
+    }
+
+    /// For a block that cannot multiply.
+    pub(super) fn check_shift_only(&self, pixels: usize, channels: usize) -> Result<(), Invalid> {
+        self.check(pixels, channels)?;
+        require(self.left_shift() == Some(0), "the requantiser's multipliers must all be 1")
     }
 
     pub fn multipliers(&self) -> Range {

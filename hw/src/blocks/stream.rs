@@ -1,5 +1,6 @@
 //! The valid/ready stream that joins all blocks.
 
+use super::rule::{Invalid, at_most, positive, require};
 use crate::circuit::{Builder, Net, Range};
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,17 @@ pub struct Stream {
 }
 
 impl Stream {
+    pub fn check(self) -> Result<(), Invalid> {
+        positive([("a stream's pixels", self.pixels), ("a stream's lanes", self.lanes)])?;
+        at_most("a stream's lanes", self.lanes, self.channels)
+    }
+
+    /// The padding is one of the stream's codes.
+    pub(super) fn check_fill(self, fill: i64) -> Result<(), Invalid> {
+        let Range { low, high } = self.range;
+        require((low..=high).contains(&fill), format_args!("fill must be from {low} to {high}, not {fill}"))
+    }
+
     pub fn beats_per_pixel(self) -> usize {
         self.channels.div_ceil(self.lanes)
     }

@@ -12,6 +12,7 @@
 //! one word on every port in each of its first `reads` cycles. Nothing stalls within a fold: it starts only once its
 //! input has arrived and, if it completes an output, once there is room for that.
 
+use super::rule::{Invalid, equals, positive};
 use super::{Flow, Job, Jobs, Stream};
 use crate::circuit::{Builder, Counter, LOOKUP_CYCLES, Net, Range, Watch};
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,15 @@ pub struct Axis {
 impl Axis {
     /// An axis of one element.
     pub const POINT: Self = Self { input: 1, outputs: 1, taps: 1, stride: 1, dilation: 1, padding: 0 };
+
+    /// Checks the two axes of a window on `input`.
+    pub(super) fn check_both(rows: Self, columns: Self, input: Stream) -> Result<(), Invalid> {
+        for (name, Self { outputs, taps, stride, dilation, .. }) in [("rows", rows), ("columns", columns)] {
+            positive([("outputs", outputs), ("taps", taps), ("stride", stride), ("dilation", dilation)])
+                .map_err(|invalid| invalid.within(name))?;
+        }
+        equals("rows.input times columns.input", rows.input * columns.input, input.pixels)
+    }
 
     /// The positions at which the element `offset` into the window is not padding.
     fn inside(self, offset: usize) -> std::ops::Range<usize> {

@@ -1,5 +1,6 @@
 //! A whole network as blocks, and its top-level module.
 
+mod check;
 pub mod family;
 mod placement;
 mod ports;
@@ -116,7 +117,10 @@ impl Design {
         through(&self.tail, tensors.split_off(self.layers.len()), step).1
     }
 
+    /// # Panics
+    /// With the rule that is broken, if the design does not pass [`Self::check`].
     pub fn elaborate(&self) -> Module {
+        self.check().unwrap_or_else(|invalid| panic!("{invalid}"));
         let doc = format!("The network {}, between two AXI4-Stream ports. All layers run at once.", self.name);
         let module = Builder::elaborate(|b| {
             let (outside, last) = (Flow::outside(b, self.input), b.wire(crate::circuit::Range::BIT));

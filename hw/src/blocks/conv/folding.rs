@@ -1,8 +1,9 @@
 //! How a convolution's work is laid out over an array and over time.
 
 use crate::blocks::multiplier::{Multipliers, digits_for};
+use crate::blocks::rule::{Invalid, at_most, divides, equals, positive, require};
 use crate::blocks::window::{Emission, Scan, Tap};
-use crate::blocks::{Axis, Pace};
+use crate::blocks::{Axis, Pace, Stream};
 use crate::circuit::Range;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,20 @@ pub struct ConvShape {
     pub channels: usize,
     pub filters: usize,
     pub groups: usize,
+}
+
+impl ConvShape {
+    pub fn is_dense(self) -> bool {
+        [self.rows, self.columns] == [Axis::POINT; 2] && self.groups == 1
+    }
+
+    pub(super) fn check(self, input: Stream) -> Result<(), Invalid> {
+        Axis::check_both(self.rows, self.columns, input)?;
+        positive([("filters", self.filters), ("groups", self.groups)])?;
+        equals("channels", self.channels, input.channels)?;
+        divides(("groups", self.groups), ("channels", self.channels))?;
+        divides(("groups", self.groups), ("filters", self.filters))
+    }
 }
 
 /// The size of an array and its arithmetic. No choice here changes a result.
@@ -37,6 +52,31 @@ pub struct Array {
 }
 
 impl Array {
+    pub(super) fn check(self, shape: ConvShape, input: Stream) -> Result<(), Invalid> {
+        let Self { rows, columns, lanes, words, packing, .. } = self;
+        positive([("rows", rows), ("columns", columns), ("words", words), ("packing", packing)])?;
+        equals("lanes", lanes, input.lanes)?;
+        at_most("dsp_rows", self.dsp_rows, rows)?;
+        at_most("packing", packing, 2)?;
+        require(
+            packing == 1 || self.paired && self.dsp_rows == rows,
+            "a packed array must be paired, and all DSP blocks",
+        )?;
+        let operands = self.operands_per_multiplier();
+        divides(("lanes", lanes), ("a column's operands", rows * operands))?;
+        divides(("a multiplier's operands", operands), ("words times lanes", words * lanes))?;
+        at_most("words", words, rows * operands / lanes)?;
+        at_most("columns", columns, shape.filters / shape.groups + usize::from(self.paired))?;
+        if shape.groups > 1 {
+            divides(("columns", columns), ("a group's filters", shape.filters / shape.groups))?;
+            divides(("lanes", lanes), ("a group's channels", shape.channels / shape.groups))?;
+        }
+        require(
+            !self.minimal_filtering || shape.groups == 1 && shape.columns.taps > 1 && shape.columns.outputs > 1,
+            "minimal_filtering needs one group, and two or more taps and outputs in a row",
+        )
+    }
+
     pub fn multipliers(self) -> usize {
         self.rows * self.columns
     }
@@ -233,7 +273,7 @@ impl Folding {
 
     /// A dense layer needs only the words of the next fold, and so holds no frame.
     pub fn is_dense(&self) -> bool {
-        [self.shape.rows, self.shape.columns] == [Axis::POINT; 2] && self.shape.groups == 1 && self.phases.len() == 1
+        self.shape.is_dense()
     }
 
     pub fn scan(&self, fill: i64, buffer: usize) -> Scan {

@@ -1,0 +1,94 @@
+use crate::draw::{axis, config, divisor, numbers, range, requantiser};
+use crate::harness::{requantise, trial, windows};
+use hw::blocks::{Array, Axis, Block, Conv, ConvShape, Stream};
+use proptest::prelude::*;
+
+fn shape() -> impl Strategy<Value = ConvShape> {
+    let dense = (1..=200_usize, 1..=20_usize).prop_map(|(channels, filters)| ConvShape {
+        rows: Axis::POINT,
+        columns: Axis::POINT,
+        channels,
+        filters,
+        groups: 1,
+    });
+    let groups = prop_oneof![3 => Just(1), 1 => 2..=3_usize];
+    let conv = (axis(12), axis(20), 1..=5_usize, 1..=6_usize, groups).prop_map(
+        |(rows, columns, channels, filters, groups)| ConvShape {
+            rows,
+            columns,
+            channels: channels * groups,
+            filters: filters * groups,
+            groups,
+        },
+    );
+    prop_oneof![1 => dense, 4 => conv]
+}
+
+/// Any array that the rules allow, however wasteful.
+fn array(shape: ConvShape) -> impl Strategy<Value = Array> {
+    let (channels, filters) = (shape.channels / shape.groups, shape.filters / shape.groups);
+    let may_filter = shape.groups == 1 && shape.columns.taps > 1 && shape.columns.outputs > 1;
+    let arithmetic = prop_oneof![Just((false, 1)), Just((true, 1)), Just((true, 2))];
+    arithmetic.prop_flat_map(move |(paired, packing): (bool, usize)| {
+        let sizes = match shape.groups {
+            1 => (1..=channels.min(9), 1..=filters + usize::from(paired)).boxed(),
+            _ => (divisor(channels), divisor(filters)).boxed(),
+        };
+        let operands = packing << usize::from(paired);
+        (sizes, 1..=5_usize, 1..=5_usize, 0..=12_usize, any::<bool>()).prop_map(
+            move |((lanes, columns), height, feed, dsp_rows, minimal)| {
+                // The fewest words that fill whole multipliers.
+                let unit = (1..=operands).find(|words| (words * lanes).is_multiple_of(operands)).unwrap();
+                let (rows, words) = (height * unit * lanes / operands, feed.min(height) * unit);
+                let dsp_rows = if packing > 1 { rows } else { dsp_rows.min(rows) };
+                Array {
+                    rows,
+                    columns,
+                    lanes,
+                    words,
+                    paired,
+                    packing,
+                    minimal_filtering: minimal && may_filter,
+                    dsp_rows,
+                }
+            },
+        )
+    })
+}
+
+fn conv() -> impl Strategy<Value = (Stream, Conv)> {
+    shape().prop_flat_map(|shape| (Just(shape), array(shape))).prop_flat_map(|(shape, array)| {
+        let bits = if array.packing > 1 { 4 } else { 9 };
+        let requantiser = proptest::option::of(requantiser(shape.filters, false, 1));
+        (range(bits), range(bits), numbers(), requantiser).prop_map(move |(codes, weights, numbers, requantiser)| {
+            let ConvShape { rows, columns, channels, filters, groups } = shape;
+            let weights = numbers.weights(weights, filters * rows.taps * columns.taps * channels / groups);
+            let fill = numbers.within(codes).next().unwrap();
+            let input = Stream { pixels: rows.input * columns.input, channels, lanes: array.lanes, range: codes };
+            (input, Conv { shape, weights, fill, array, requantiser, buffer: 0, queue: 0 })
+        })
+    })
+}
+
+fn convolve(conv: &Conv, frame: &[i64]) -> Vec<i64> {
+    let ConvShape { rows, columns, channels, filters, groups } = conv.shape;
+    let (depth, mut outputs) = (channels / groups, Vec::new());
+    for (pixel, window) in windows(rows, columns).iter().enumerate() {
+        for (filter, weights) in conv.weights.chunks(window.len() * depth).enumerate() {
+            let first = filter / (filters / groups) * depth;
+            let code = |at: usize| window[at / depth].map_or(conv.fill, |it| frame[it * channels + first + at % depth]);
+            let sum = weights.iter().enumerate().map(|(at, &weight)| i64::from(weight) * code(at)).sum();
+            outputs.push(requantise(conv.requantiser.as_ref(), sum, pixel, filter));
+        }
+    }
+    outputs
+}
+
+proptest! {
+    #![proptest_config(config(48))]
+
+    #[test]
+    fn any_array_convolves((input, conv) in conv(), trial in trial()) {
+        trial.run(input, Block::Conv(conv.clone()), |frame| convolve(&conv, frame))?;
+    }
+}

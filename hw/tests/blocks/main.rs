@@ -1,0 +1,9 @@
+//! Each block on its own, against plain loops: under stalls, and with parameters that the planner would not choose.
+
+mod channelwise;
+mod conv;
+mod draw;
+mod elementwise;
+mod harness;
+mod layout;
+mod rules;
