@@ -3,8 +3,9 @@
 use crate::networks::random_model;
 use crate::simulator::small_network;
 use crate::tools::{attempt, shell, write};
+use hw::circuit::Op;
 use hw::target::TARGETS;
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use sw::fixed::Model;
 use systole::emit::{self, EXAMPLE_FRAMES, Example, Files};
@@ -56,6 +57,38 @@ fn designs_share_no_file_or_module_name() {
             let module = path.strip_prefix("rtl/").unwrap().strip_suffix(".v");
             assert!(module.is_none_or(|module| text.contains(&format!("\nmodule {module}("))), "{path}");
             assert!(names.insert(path.to_lowercase()), "{path}");
+        }
+    }
+}
+
+#[test]
+fn each_register_has_a_name_of_its_own_and_a_comment_on_its_stage() {
+    let mut faults = BTreeSet::new();
+    for seed in 0..40 {
+        let request = Request { multipliers: Some(8 << (seed % 5)), output_class: seed % 7 == 0, ..Request::default() };
+        plan(&random_model(seed, 1).0, &request).unwrap().design.elaborate().visit(&mut |module| {
+            let ports = module.inputs.iter().chain(&module.outputs).map(|port| &port.name);
+            let mut names: HashSet<_> = ports.chain(module.memories.iter().map(|memory| &memory.name)).collect();
+            for net in module.nets.iter().filter(|net| matches!(net.op, Op::Register { .. })) {
+                if !names.insert(&net.name) || net.stage.is_none() {
+                    faults.insert(format!("{}.{}", module.kind, net.name));
+                }
+            }
+        });
+    }
+    assert_eq!(faults, BTreeSet::new());
+}
+
+#[test]
+fn a_layer_has_only_modules_that_bear_its_name() {
+    for seed in 0..8 {
+        for (path, text) in
+            random(seed, "net").iter().filter(|(path, _)| path.starts_with("rtl/") && path.ends_with(".v"))
+        {
+            assert!(text.starts_with("`timescale"), "{path}");
+            let Some(layer) = path.trim_end_matches(".v").split("__").nth(1) else { continue };
+            let mut used = text.lines().filter_map(|line| line.trim().strip_prefix("net__"));
+            assert!(used.all(|module| module.starts_with(&format!("{layer}__"))), "{path}");
         }
     }
 }

@@ -117,7 +117,7 @@ fn once(module: &mut Module, change: impl Fn(&mut Module) -> bool) {
 /// Ties an input of the layer high or low, for all that is inside it.
 fn tie(layer: &mut Module, port: &str, level: i64) {
     let net = layer.inputs.iter().find(|it| it.name == port).unwrap().fields[0];
-    layer.nets.push(Definition { name: String::new(), range: Range::BIT, op: Op::Constant(level) });
+    layer.nets.push(Definition { name: String::new(), range: Range::BIT, op: Op::Constant(level), stage: None });
     let constant = layer.nets.len() - 1;
     let replace = |operand: &mut usize| *operand = if *operand == net { constant } else { *operand };
     layer.nets.iter_mut().for_each(|net| net.op.operands_mut(replace));
@@ -143,9 +143,10 @@ fn flipped_weight_bit_is_caught_in_its_layer() {
 #[test]
 fn dropped_pipeline_register_is_caught_in_its_layer() {
     let case = Case::new(small_network(32));
-    for (layer, register) in [("conv", "sum"), ("mix", "product"), ("dense", "code")] {
+    for (layer, register) in [("conv", "sum"), ("mix", "product_d1"), ("dense", "code")] {
         let drop = |module: &mut Module| {
-            let Some(net) = module.nets.iter_mut().find(|net| net.name == register) else { return false };
+            let named = |net: &&mut Definition| net.name.ends_with(register);
+            let Some(net) = module.nets.iter_mut().find(named) else { return false };
             let Op::Register { next, .. } = net.op else { return false };
             net.op = Op::Copy(next);
             true

@@ -143,26 +143,32 @@ impl Channelwise {
         let windows = self.scan(stream).describe(stream, input, room);
         let (output, range, steps) = (self.output(stream), self.result_range(stream), self.steps());
 
+        b.stage("Follows each window down the pipeline, to fetch its weights and mark its first and last steps.");
         let weights_due =
-            b.burst("fetching", steps, windows.start.delay_flag("start", READ_CYCLES - LOOKUP_CYCLES - 1));
+            b.burst("fetching", steps, windows.start.delay_flag("weights_due", READ_CYCLES - LOOKUP_CYCLES - 1));
         let weight_address = b.counter("weight_address", stream.beats_per_pixel() * steps, weights_due.active).value;
-        let offset_due = windows.start.delay_flag("start", READ_CYCLES + self.step_cycles(stream) - LOOKUP_CYCLES);
+        let offset_due = windows.start.delay_flag("offset_due", READ_CYCLES + self.step_cycles(stream) - LOOKUP_CYCLES);
         let first = offset_due.delay("first_step", LOOKUP_CYCLES);
         let shift_due =
             (weights_due.active & weights_due.step.last).delay_flag("last_step", self.step_cycles(stream) + 1);
-        let addresses = self.requantiser.as_ref().map(|it| [offset_due, shift_due].map(|due| it.address(output, due)));
+        let write = shift_due.delay_flag("valid", LOOKUP_CYCLES + self.requantiser_cycles());
+        let counted = [("offset", offset_due), ("shift", shift_due)];
+        let addresses = self.requantiser.as_ref().map(|it| counted.map(|(name, due)| it.address(name, output, due)));
 
         let lane = |lane: usize| {
             let taps: Vec<_> = windows.ports.iter().map(|word| word[lane]).collect();
             let result = b.register("result", range, None);
             if self.reduction == Reduction::Max {
-                let link =
-                    |best, (delay, tap): (usize, &Net<'b>)| larger(best, tap.delay("tap", delay)).register("best");
+                b.stage("A chain of comparators, one for each port. The last keeps the window's maximum.");
+                let link = |best, (delay, tap): (usize, &Net<'b>)| {
+                    larger(best, tap.delay(&format!("tap{}", delay + 1), delay)).register(&format!("best{}", delay + 1))
+                };
                 let best = taps[1..].iter().enumerate().fold(taps[0], link);
                 result.set(if steps == 1 { best } else { first.select(best, larger(*result, best)) });
                 return *result;
             }
             let sum = adder_tree(self.terms(stream, lane, &taps, weight_address), self.step_cycles(stream));
+            b.stage("Adds up a window's steps, from any offset that the requantiser has.");
             let requantise = self.requantiser.as_ref().zip(addresses).map(|(it, at)| (it, it.lane(output, lane), at));
             let offset = requantise.as_ref().map_or(b.constant(0), |(_, rescales, [address, _])| {
                 b.lookup("offsets", *address, &[rescales.iter().map(|rescale| rescale.offset).collect()])[0]
@@ -170,8 +176,7 @@ impl Channelwise {
             result.set(sum.add_to(if steps == 1 { offset } else { first.select(offset, *result) }));
             requantise.map_or(*result, |(it, rescales, [_, address])| it.narrow(&rescales, address, *result))
         };
-        let results: Vec<_> = (0..stream.lanes).map(lane).collect();
-        let write = shift_due.delay_flag("valid", LOOKUP_CYCLES + self.requantiser_cycles());
+        let results = b.each("lane", 0..stream.lanes, lane);
         let claims = Claims { outstanding: self.queue, beats: 1, spacing: steps };
         let (has_room, output) = claimed_fifo(claims, windows.claim, write, &results);
         room.drive(has_room);
@@ -192,7 +197,9 @@ impl Channelwise {
         };
         let words = stream.beats_per_pixel() * self.steps();
         let columns: Vec<_> = (0..self.ports).map(|port| (0..words).map(|word| weight(port, word)).collect()).collect();
-        let stored = address.builder().lookup(&format!("weights_{lane}"), address, &columns);
-        (0..self.ports).flat_map(|port| multiplier(port).product(taps[port], stored[port])).collect()
+        let b = address.builder();
+        b.stage("Looks up the weights of each step.");
+        let stored = b.lookup("weights", address, &columns);
+        b.each("port", 0..self.ports, |port| multiplier(port).product(taps[port], stored[port])).concat()
     }
 }

@@ -66,6 +66,7 @@ impl Elementwise {
 
     pub fn describe<'b>(&self, stream: Stream, inputs: &[Flow<'b>]) -> Flow<'b> {
         let b = inputs[0].valid.builder();
+        b.stage("Takes a beat from every input at once, when there is room for the result, and follows it down.");
         let (room, take) = (b.wire(Range::BIT), b.wire(Range::BIT).named("take"));
         let work = b.burst("working", self.cycles_per_beat(), take);
         take.drive(all(b, inputs.iter().map(|input| input.valid)) & room & work.free());
@@ -73,14 +74,16 @@ impl Elementwise {
         b.watch(Watch::Busy, work.active);
         b.watch(Watch::Blocked, !room);
 
-        let address = self.requantiser.address(stream, take).register_if("address", take);
-        let offset_address = address.delay("address", self.product_cycles());
-        let shift_address = offset_address.register("address");
+        let address = self.requantiser.address("input", stream, take).register_if("address", take);
+        let offset_address = address.delay("offset_address", self.product_cycles());
+        let shift_address = offset_address.register("shift_address");
         let digit = work.step.value.delay("digit", LOOKUP_CYCLES);
+        let write = take.delay_flag("valid", self.cycles());
         let lane = |lane: usize| {
+            b.stage("Adds the inputs, and looks up the sum's multiplier.");
             let rescales = self.requantiser.lane(stream, lane);
-            let terms = inputs.iter().map(|input| input.data[lane].register_if("term", take));
-            let sum = terms.fold(b.constant(0), |sum, term| sum + term).delay("sum", LOOKUP_CYCLES);
+            let terms = b.each("input", inputs, |input| input.data[lane].register_if("term", take));
+            let sum = terms.into_iter().fold(b.constant(0), |sum, term| sum + term).delay("sum", LOOKUP_CYCLES);
             let multiplier = |bias: i64| {
                 b.lookup("multipliers", address, &[rescales.iter().map(|it| it.multiplier + bias).collect()])[0]
             };
@@ -92,12 +95,13 @@ impl Elementwise {
                     self.product_cycles(),
                 ),
             };
+            b.stage("Adds the offset to the product.");
             let offset = b.lookup("offsets", offset_address, &[rescales.iter().map(|it| it.offset).collect()])[0];
             self.requantiser.narrow(&rescales, shift_address, product.add_to(offset).register("scaled"))
         };
-        let codes: Vec<_> = (0..stream.lanes).map(lane).collect();
+        let codes = b.each("lane", 0..stream.lanes, lane);
         let claims = Claims { outstanding: self.queue, beats: 1, spacing: self.cycles_per_beat() };
-        let (has_room, output) = claimed_fifo(claims, take, take.delay_flag("valid", self.cycles()), &codes);
+        let (has_room, output) = claimed_fifo(claims, take, write, &codes);
         room.drive(has_room);
         output
     }
@@ -105,8 +109,9 @@ impl Elementwise {
 
 /// Multiplies from the top digit down, one for each `step`. The product stands a cycle after the one after the last.
 fn serial_product<'b>(left: Net<'b>, right: Net<'b>, digits: u32, step: Net<'b>) -> Partial<'b> {
+    left.builder().stage("Multiplies by one base-4 digit in each cycle, from the top down.");
     let choices: Vec<_> = (0..digits).rev().map(|digit| (right >> (2 * digit)).low_bits(2)).collect();
-    let term = digit_product(left, step.choose(&choices)).delay("partial", 1);
+    let term = digit_product(left, step.choose(&choices)).register("partial");
     let (values, bias) = (left.range(), digit_bias(digits));
     let extremes = [right.range().low - bias, right.range().high - bias];
     let range = Range::spanning(extremes.into_iter().flat_map(|right| [right * values.low, right * values.high]));

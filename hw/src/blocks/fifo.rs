@@ -29,6 +29,7 @@ pub fn claimed_fifo<'b>(claims: Claims, claim: Net<'b>, write: Net<'b>, data: &[
     let depth = (claims.outstanding.max(claims.beats) + headroom - claims.beats).next_power_of_two().max(4);
     b.module("fifo", "fifo", &format!("A FIFO of {depth} beats, whose room is claimed ahead of the data."), || {
         let (claim, write, data) = (b.input("claim", claim), b.input("write", write), b.input_bus("data", data, None));
+        b.stage("A ring of beats. Its read register is the output, and is refilled as soon as it is free.");
         let read = b.wire(Range::BIT).named("read");
         let [head, tail] = [("head", read), ("tail", write)].map(|(name, step)| b.counter(name, depth, step).value);
         let valid = b.register("valid", Range::BIT, Some(0));
@@ -37,6 +38,7 @@ pub fn claimed_fifo<'b>(claims: Claims, claim: Net<'b>, write: Net<'b>, data: &[
         read.drive(stored & free);
         valid.set_if(free, stored);
 
+        b.stage("Counts the beats that are claimed and not yet sent, and so whether another claim fits.");
         let level = b.register("level", Range::below(depth + 1), Some(0));
         let sent = (*valid & output.ready).delay_flag("sent", 1);
         let beats = claims.beats as i64;
@@ -62,6 +64,7 @@ pub fn skid_buffer<'b>(name: &str, input: &Flow<'b>) -> Flow<'b> {
     let b = input.valid.builder();
     b.module(name, "skid_buffer", "Registers a stream in both directions.", || {
         let input = input.enter("s_axis", None);
+        b.stage("The output register, and a spare for the beat that arrives as the output stalls.");
         let valid = b.register("valid", Range::BIT, Some(0));
         let spare_empty = b.register("spare_empty", Range::BIT, Some(1));
         let ready = b.wire(Range::BIT);
@@ -72,6 +75,6 @@ pub fn skid_buffer<'b>(name: &str, input: &Flow<'b>) -> Flow<'b> {
         let lane = |&lane: &Net<'b>| {
             spare_empty.select(lane, lane.register_if("spare", *spare_empty)).register_if("data", free)
         };
-        Flow { data: input.data.iter().map(lane).collect(), valid: *valid, ready }.leave(None)
+        Flow { data: b.each("lane", &input.data, lane), valid: *valid, ready }.leave(None)
     })
 }

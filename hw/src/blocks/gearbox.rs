@@ -40,6 +40,11 @@ fn part<'b>(narrow: Stream, wide: Stream, step: Net<'b>) -> (Net<'b>, Net<'b>) {
 
 pub fn describe<'b>(from: Stream, to: Stream, input: &Flow<'b>) -> Flow<'b> {
     let b = input.valid.builder();
+    b.stage(if to.lanes > from.lanes {
+        "Gathers narrow beats into the parts of a wide one."
+    } else {
+        "Sends the parts of a wide beat in turn, and takes it with the last."
+    });
     let valid = b.register("valid", Range::BIT, Some(0));
     let ready = b.wire(Range::BIT);
     let free = !*valid | ready;
@@ -50,7 +55,9 @@ pub fn describe<'b>(from: Stream, to: Stream, input: &Flow<'b>) -> Flow<'b> {
         valid.set_if(free, input.valid & last);
         let gather = |(part_number, first): (usize, usize)| {
             let load = step & part.equals(part_number as i64);
-            input.data.iter().take(to.lanes - first).map(move |lane| lane.register_if("data", load))
+            (first..to.lanes)
+                .zip(&input.data)
+                .map(move |(lane, code)| code.register_if(&format!("lane{lane}_data"), load))
         };
         (0..to.lanes).step_by(from.lanes).enumerate().flat_map(gather).collect()
     } else {
@@ -61,7 +68,7 @@ pub fn describe<'b>(from: Stream, to: Stream, input: &Flow<'b>) -> Flow<'b> {
             let choices: Vec<_> = input.data[lane..].iter().step_by(to.lanes).copied().collect();
             part.choose(&choices).register_if("data", free)
         };
-        (0..to.lanes).map(scatter).collect()
+        b.each("lane", 0..to.lanes, scatter)
     };
     Flow { data, valid: *valid, ready }
 }

@@ -27,6 +27,7 @@ impl GlobalPool {
 
     pub fn describe<'b>(&self, stream: Stream, input: &Flow<'b>) -> Flow<'b> {
         let b = input.valid.builder();
+        b.stage("Counts the frame's beats. Those of its last pixel wait for room for the results.");
         let (room, take) = (b.wire(Range::BIT), b.wire(Range::BIT).named("take"));
         let beat = b.counter("beat", stream.beats_per_pixel(), take);
         let pixel = b.counter("pixel", stream.pixels, take & beat.last);
@@ -34,12 +35,13 @@ impl GlobalPool {
         b.watch(Watch::Busy, take);
         b.watch(Watch::Blocked, pixel.last & !room);
 
+        b.stage("Each channel's result so far waits in a delay line for that channel of the next pixel.");
         let (step, first) = (take.delay_flag("step", 1), pixel.value.equals(0).register("first_pixel"));
-        let totals: Vec<_> = input.data.iter().map(|_| b.register("total", self.output(stream).range, None)).collect();
+        let totals = b.each("lane", &input.data, |_| b.register("total", self.output(stream).range, None));
         let results: Vec<Net<'b>> = totals.iter().map(|total| **total).collect();
-        let earlier = b.delay_line("totals", &results, stream.beats_per_pixel() - 1, step);
-        for ((total, earlier), value) in totals.iter().zip(earlier).zip(&input.data) {
-            let value = value.register("value");
+        let earlier = b.delay_line("earlier", &results, stream.beats_per_pixel() - 1, step);
+        let values = b.each("lane", &input.data, |value| value.register("value"));
+        for ((total, earlier), value) in totals.iter().zip(earlier).zip(values) {
             let next = if self.maximum {
                 first.select(value, larger(earlier, value))
             } else {

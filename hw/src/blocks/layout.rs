@@ -33,6 +33,7 @@ pub fn concat_pace(input: Stream, output: Stream) -> Pace {
 /// Joins the inputs' channels, a beat in every cycle. They have the same lanes, and only the last has spare ones.
 pub fn concat<'b>(streams: &[Stream], inputs: &[Flow<'b>]) -> Flow<'b> {
     let b = inputs[0].valid.builder();
+    b.stage("Passes on one pixel from each input in turn.");
     let (step, next) = (b.wire(Range::BIT).named("step"), b.wire(Range::BIT).named("next_source"));
     let source = b.counter("source", inputs.len(), next).value;
     let pick = |net: &dyn Fn(&Flow<'b>) -> Net<'b>| source.choose(&inputs.iter().map(net).collect::<Vec<_>>());
@@ -43,7 +44,7 @@ pub fn concat<'b>(streams: &[Stream], inputs: &[Flow<'b>]) -> Flow<'b> {
         let taken = input.accept(joined.ready & source.equals(index as i64));
         b.counter("beat", stream.beats_per_pixel(), taken).last
     };
-    next.drive(step & source.choose(&inputs.iter().zip(streams).enumerate().map(share).collect::<Vec<_>>()));
+    next.drive(step & source.choose(&b.each("input", inputs.iter().zip(streams).enumerate(), share)));
     b.watch(Watch::Busy, step);
     b.watch(Watch::Blocked, !joined.ready);
     skid_buffer("joined", &joined)
@@ -97,6 +98,7 @@ impl Reorder {
         let room = input.valid.builder().wire(Range::BIT);
         let windows = self.scan(stream).describe(stream, input, room);
         let claims = Claims { outstanding: self.queue, beats: 1, spacing: 1 };
+        room.builder().stage("Marks each element as it leaves the buffer.");
         let write = windows.start.delay_flag("valid", READ_CYCLES);
         let (has_room, output) = claimed_fifo(claims, windows.claim, write, &windows.ports[0]);
         room.drive(has_room);

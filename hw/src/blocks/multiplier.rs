@@ -23,8 +23,8 @@ impl<'b> Partial<'b> {
         Self { value, carry: value.builder().constant(0), shift: 0, due: 0 }
     }
 
-    pub fn delay(self, name: &str, cycles: usize) -> Self {
-        Self { value: self.value.delay(name, cycles), carry: self.carry.delay("carry", cycles), ..self }
+    pub fn register(self, name: &str) -> Self {
+        Self { value: self.value.register(name), carry: self.carry.register(&format!("{name}_carry")), ..self }
     }
 
     /// A field of a value that has no carry.
@@ -52,10 +52,13 @@ pub fn tree_cycles(prompt: usize, from_dsp: usize) -> usize {
 /// Adds `terms` in `cycles`, with a register after each level of adders. Terms of like shift meet first, since their
 /// sums are the narrowest.
 pub fn adder_tree<'b>(mut waiting: Vec<Partial<'b>>, cycles: usize) -> Partial<'b> {
-    let add = |pair: &[Partial<'b>]| pair.get(1).map_or(pair[0], |&upper| pair[0].plus(upper)).delay("partial", 1);
+    waiting[0].value.builder().stage("A tree of adders, with a register after each level.");
     let mut terms = Vec::new();
     for cycle in 0..=cycles {
-        terms = terms.chunks(2).map(add).chain(waiting.extract_if(.., |term| term.due == cycle)).collect();
+        let add = |(index, pair): (usize, &[Partial<'b>])| {
+            pair.get(1).map_or(pair[0], |&upper| pair[0].plus(upper)).register(&format!("level{cycle}_sum{index}"))
+        };
+        terms = terms.chunks(2).enumerate().map(add).chain(waiting.extract_if(.., |term| term.due == cycle)).collect();
         terms.sort_by_key(|term| term.shift);
     }
     terms[0]
@@ -102,6 +105,7 @@ impl Multiplier {
     pub fn product<'b>(self, left: Net<'b>, right: Net<'b>) -> Vec<Partial<'b>> {
         match self {
             Self::Dsp => {
+                left.builder().stage("Multiplies, with the registers that a DSP block needs before and after it.");
                 let product = (left.register("left") * right.register("right")).delay("product", DSP_CYCLES - 1);
                 vec![Partial { due: DSP_CYCLES, ..Partial::whole(product) }]
             }

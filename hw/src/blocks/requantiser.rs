@@ -123,9 +123,10 @@ impl Requantiser {
     }
 
     /// Counts the beats of `stream`, on each `step`, as the address of [`Self::lane`].
-    pub fn address<'b>(&self, stream: Stream, step: Net<'b>) -> Net<'b> {
-        let beat = step.builder().counter("beat", stream.beats_per_pixel(), step);
-        if self.by_pixel { step.builder().counter("pixel", stream.pixels, step & beat.last).value } else { beat.value }
+    pub fn address<'b>(&self, name: &str, stream: Stream, step: Net<'b>) -> Net<'b> {
+        let count = |what: &str, count, step: Net<'b>| step.builder().counter(&format!("{name}_{what}"), count, step);
+        let beat = count("beat", stream.beats_per_pixel(), step);
+        if self.by_pixel { count("pixel", stream.pixels, step & beat.last).value } else { beat.value }
     }
 
     /// The rescale that one lane of `stream` applies at each address.
@@ -157,6 +158,7 @@ impl Requantiser {
     /// The code of a sum that is multiplied and offset. `address` comes [`LOOKUP_CYCLES`] before the sum.
     pub fn narrow<'b>(&self, lane: &[Rescale], address: Net<'b>, sum: Net<'b>) -> Net<'b> {
         let (b, least) = (sum.builder(), self.shifts().low as u32);
+        b.stage("Requantises: shifts each sum right, rounds and saturates it, and looks up any activation.");
         let lookup = |name: &str, field: &dyn Fn(&Rescale) -> i64| {
             b.lookup(name, address, &[lane.iter().map(field).collect()])[0]
         };
@@ -164,9 +166,9 @@ impl Requantiser {
         // With every value of its width allowed for, even a spare lane saturates.
         let mut value = sum.within(sum.range().widened()) >> least;
         for stage in 0..self.shifter_stages() {
-            let digit = (extra >> (2 * stage)).low_bits(2).delay("shift", stage as usize);
+            let digit = (extra >> (2 * stage)).low_bits(2).delay(&format!("shift_digit{stage}"), stage as usize);
             let choices = [0, 1, 2, 3].map(|digit: u32| value >> (digit << (2 * stage)).min(63));
-            value = digit.choose(&choices).register("shifted");
+            value = digit.choose(&choices).register(&format!("shifted{stage}"));
         }
         if let Some(correction) = self.correction {
             let dropped = sum.low_bits(self.shifts().high.max(1) as u32) & lookup("masks", &|it| (1 << it.shift) - 1);
@@ -180,7 +182,7 @@ impl Requantiser {
         let Some(table) = &self.table else { return code.within(self.output) };
         let bits = self.saturation.bits();
         let entry = |address: i64| table[(self.saturation.wrap(address).clamp(low, high) - low) as usize];
-        b.lookup("table", code.low_bits(bits), &[(0..1 << bits).map(entry).collect()])[0].within(self.output)
+        b.lookup("activation", code.low_bits(bits), &[(0..1 << bits).map(entry).collect()])[0].within(self.output)
     }
 }
 

@@ -103,6 +103,7 @@ impl<'b> Flow<'b> {
             return vec![self];
         }
         let b = self.valid.builder();
+        b.stage(&format!("Copies {name} to {receivers} readers. Its beat passes once each has taken it."));
         let all_served = b.wire(Range::BIT);
         self.ready.drive(all_served);
         let branch = |_| {
@@ -112,7 +113,7 @@ impl<'b> Flow<'b> {
             taken.set(self.valid & served & !all_served);
             (flow, served)
         };
-        let (flows, served): (Vec<_>, Vec<_>) = (0..receivers).map(branch).unzip();
+        let (flows, served): (Vec<_>, Vec<_>) = b.each("reader", 0..receivers, branch).into_iter().unzip();
         all_served.drive(all(b, served));
         flows
     }

@@ -183,11 +183,13 @@ impl Scan {
         let pointer = Range::of_width(distance.bits(), false);
         let first_need = pointer.wrap(self.base(0, 0) + span);
 
+        b.stage("Counts the words that are written into the ring.");
         let has_space = b.register("has_space", Range::BIT, Some(0));
         let write = input.accept(*has_space).named("write");
         let written = b.register("written", pointer, Some(0));
         written.set_if(write, *written + 1);
 
+        b.stage("Counts the cycles of a fold, and the folds at each position of the window.");
         let start = b.wire(Range::BIT).named("starting");
         let fold = b.burst("running", self.period, start);
         let folds = b.counter("fold", self.folds, start);
@@ -195,6 +197,7 @@ impl Scan {
         first.set_if(start, folds.last);
 
         // `need`, `row` and `column` are those of the next position. A longer stay leaves time for more registers.
+        b.stage("The next position: its row and column, the word that it needs last, and whether that has arrived.");
         let stay = self.folds * self.period;
         let advance = (start & *first).delay_flag("advance", usize::from(stay >= 3));
         let column = b.counter("column", self.columns.outputs, advance);
@@ -207,11 +210,13 @@ impl Scan {
         }
         let arrived = arrived.delay_flag("arrived", usize::from(stay >= 2));
 
+        b.stage("A fold starts once its input has arrived and, if it completes an output, there is room for that.");
         let emits = self.emits(start, folds, column.last.register_if("row_ends", start & *first));
         start.drive(fold.free() & (!*first | arrived) & (!emits | room));
         b.watch(Watch::Busy, fold.active);
         b.watch(Watch::Blocked, emits & !room);
 
+        b.stage("The input may run ahead of the current position until it would overwrite that window.");
         let between = (fold.free() & *first).named("between_positions");
         let current = b.register("current", pointer, Some(first_need));
         current.set_if(between, *need);
@@ -219,26 +224,34 @@ impl Scan {
         ahead.set(*written - *current);
         has_space.set(ahead.less((depth - WRITE_MARGIN) as i64 - span - self.retreat()));
 
+        b.stage("Steps through the program of reads, and finds the window's place in the ring.");
         let read = b.counter("read", self.program.len(), fold.active & fold.step.value.less(self.reads as i64));
         let repeat = b.counter("repeat", self.repeats(), fold.active & read.last).value;
         let base = (current.low_bits(depth.ilog2()) + repeat).low_bits(depth.ilog2()).delay("base", LOOKUP_CYCLES);
-        let mut rows = Border::new(self.rows, row.value, between);
-        let mut columns = Border::new(self.columns, column.value, between);
-        let port = |port: usize| {
+        let mut rows = Border::new("rows", self.rows, row.value, between);
+        let mut columns = Border::new("columns", self.columns, column.value, between);
+        b.stage(
+            "Whether the window's rows and columns lie in the frame. Taps that meet the padding alike share a test.",
+        );
+        let program = |port: usize| {
             let taps = || self.program.iter().map(move |taps| taps[port]);
-            let program = [
+            [
                 taps().map(|tap| self.offset(tap) - span).collect(),
                 taps().map(|tap| rows.class(tap.row)).collect(),
                 taps().map(|tap| columns.class(tap.column)).collect(),
-            ];
-            let tap = b.lookup(&format!("program_{port}"), read.value, &program);
+            ]
+        };
+        let programs: Vec<[Vec<i64>; 3]> = (0..self.program[0].len()).map(program).collect();
+
+        b.stage("Each port looks up its tap, reads its own copy of the ring, and puts the fill in place of padding.");
+        let ports = b.each("port", &programs, |program| {
+            let tap = b.lookup("taps", read.value, program);
             let address = (base + tap[0]).low_bits(depth.ilog2()).register("address");
             let inside = (tap[1].choose(&rows.inside) & tap[2].choose(&columns.inside)).delay("is_inside", 2);
             let write = (written.low_bits(depth.ilog2()), write);
-            let word = b.ram(&format!("lines_{port}"), depth, &input.data, write, (address, b.constant(1)));
-            word.iter().map(|&lane| inside.select(lane, self.fill).within(stream.range).register("word")).collect()
-        };
-        let ports = (0..self.program[0].len()).map(port).collect();
+            let word = b.ram("lines", depth, &input.data, write, (address, b.constant(1)));
+            b.each("lane", word, |lane| inside.select(lane, self.fill).within(stream.range).register("word"))
+        });
         Windows { start: start.delay_flag("started", 1), claim: start & emits, ports }
     }
 
@@ -267,6 +280,7 @@ impl Scan {
 
 /// The distinct tests for padding along one axis, which the ports share.
 struct Border<'b> {
+    name: &'static str,
     axis: Axis,
     position: Net<'b>,
     load: Net<'b>,
@@ -276,15 +290,16 @@ struct Border<'b> {
 }
 
 impl<'b> Border<'b> {
-    fn new(axis: Axis, position: Net<'b>, load: Net<'b>) -> Self {
-        Self { axis, position, load, classes: Vec::new(), inside: Vec::new() }
+    fn new(name: &'static str, axis: Axis, position: Net<'b>, load: Net<'b>) -> Self {
+        Self { name, axis, position, load, classes: Vec::new(), inside: Vec::new() }
     }
 
     fn class(&mut self, offset: usize) -> i64 {
         let positions = self.axis.inside(offset);
         let class = self.classes.iter().position(|class| *class == positions).unwrap_or_else(|| {
-            let inside = self.position.among(positions.clone()).register_if("in_frame", self.load);
-            self.inside.push(inside.delay("in_frame", LOOKUP_CYCLES));
+            let name = format!("in_{}_{}_to_{}", self.name, positions.start, positions.end);
+            let inside = self.position.among(positions.clone()).register_if(&name, self.load);
+            self.inside.push(inside.delay(&name, LOOKUP_CYCLES));
             self.classes.push(positions);
             self.classes.len() - 1
         });

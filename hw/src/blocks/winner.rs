@@ -10,6 +10,7 @@ pub fn output(input: Stream) -> Stream {
 /// Takes one element in every cycle.
 pub fn describe<'b>(stream: Stream, input: &Flow<'b>) -> Flow<'b> {
     let (b, score) = (input.valid.builder(), input.data[0]);
+    b.stage("Keeps the best element so far and its index, which is the output after the frame's last.");
     let valid = b.register("valid", Range::BIT, Some(0));
     let ready = b.wire(Range::BIT);
     let free = !*valid | ready;

@@ -35,6 +35,7 @@ pub fn bridge<'b>(b: &'b Builder, link: &Link, rx: Net<'b>, frames_ready: Net<'b
         };
         let flag = |name| b.register(name, Range::BIT, Some(0));
 
+        b.stage("Undoes the escapes, and counts the frame's bytes into the memory.");
         let (filling, escaped, answering) = (flag("filling"), flag("escaped"), flag("answering"));
         let place = b.register("place", Range::below(link.frame_bytes + 1), Some(0));
         let (is_start, is_escape) = (byte.equals(i64::from(START)), byte.equals(i64::from(ESCAPE)));
@@ -46,6 +47,7 @@ pub fn bridge<'b>(b: &'b Builder, link: &Link, rx: Net<'b>, frames_ready: Net<'b
         filling.set(start | *filling & !full);
         place.set_if(start | store, (start | full).select(0, *place + 1));
 
+        b.stage("Stores the frame, and once it is whole sends it to the design, beat by beat.");
         let (playing, valid, fetched) = (flag("playing"), flag("valid"), flag("fetched"));
         let fetch = (*playing & !*valid & !*fetched).named("fetch");
         let address = b.counter("address", link.frame_bytes, fetch);
@@ -61,6 +63,7 @@ pub fn bridge<'b>(b: &'b Builder, link: &Link, rx: Net<'b>, frames_ready: Net<'b
         valid.set(*fetched & b.counter("lane", link.beat_bytes, *fetched).last | *valid & !frames_ready);
         playing.set(full | *playing & !(*valid & frames_ready & last));
 
+        b.stage("Sends the results byte by byte, and then the checksum of both directions.");
         let (checking, line_ready) = (flag("checking"), b.wire(Range::BIT));
         let sum = b.register("sum", Range::of_width(16, false), Some(0));
         let (send_result, send_sum) = (results.valid & line_ready, *checking & !*playing & line_ready);

@@ -78,7 +78,9 @@ impl Board {
     pub fn shell(&self, name: &str, top: &str) -> String {
         let (board, mhz) = (self.name, self.clock_mhz);
         format!(
-            "/// The pins of the {board}: a {mhz} MHz clock, a reset button, and a serial line at {BAUD} baud.
+            "`timescale 1ns / 1ps
+
+/// The pins of the {board}: a {mhz} MHz clock, a reset button, and a serial line at {BAUD} baud.
 module {name}(input wire clock, input wire button_n, input wire rx, output wire tx);
     reg [1:0] released = 0;
     reg [{RESET_BITS}:0] wait_count = 0;

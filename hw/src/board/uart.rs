@@ -8,6 +8,7 @@ const BYTE: Range = Range::of_width(8, false);
 /// A glitch, or a byte with no stop bit, is dropped.
 pub fn receiver<'b>(b: &'b Builder, period: usize, line: Net<'b>) -> (Net<'b>, Net<'b>) {
     b.module("receiver", "uart_receiver", "Takes bytes off a serial line.", || {
+        b.stage("Waits for a start bit, and then samples the middle of each bit.");
         let low = (!b.input("line", line)).delay_flag("low", 2);
         let busy = b.register("busy", Range::BIT, Some(0));
         let timer = b.register("timer", Range::below(period), Some(0));
@@ -28,6 +29,7 @@ pub fn receiver<'b>(b: &'b Builder, period: usize, line: Net<'b>) -> (Net<'b>, N
 pub fn transmitter<'b>(b: &'b Builder, period: usize, byte: Net<'b>, send: Net<'b>) -> (Net<'b>, Net<'b>) {
     b.module("transmitter", "uart_transmitter", "Puts bytes on a serial line.", || {
         let (byte, send) = (b.input("data", byte), b.input("send", send));
+        b.stage("Shifts the byte out between its start and stop bits.");
         let busy = b.register("busy", Range::BIT, Some(0));
         let bits = b.register("bits", Range::of_width(9, false), Some(0x1ff));
 

@@ -21,7 +21,15 @@ use std::cell::RefCell;
 /// assert_eq!(module.nets[module.outputs[0].fields[0]].range.bits(), 9);
 /// ```
 pub struct Builder {
-    open: RefCell<Vec<Instance>>,
+    open: RefCell<Vec<Open>>,
+}
+
+/// A module that is being described.
+struct Open {
+    instance: Instance,
+    /// The stage that new logic joins, and what its names start with.
+    stage: Option<usize>,
+    prefix: String,
 }
 
 impl Builder {
@@ -37,14 +45,56 @@ impl Builder {
     pub fn module<T>(&self, name: &str, kind: &str, doc: &str, describe: impl FnOnce() -> T) -> T {
         self.open(name, kind, doc);
         let outputs = describe();
-        let instance = self.open.borrow_mut().pop().expect("the module is open");
+        let instance = self.open.borrow_mut().pop().expect("the module is open").instance;
         self.edit(|parent| parent.instances.push(Instance { module: instance.module.pruned(), ..instance }));
         outputs
     }
 
     fn open(&self, name: &str, kind: &str, doc: &str) {
         let module = Module { kind: kind.into(), doc: doc.into(), ..Module::default() };
-        self.open.borrow_mut().push(Instance { name: name.into(), module, inputs: Vec::new() });
+        let instance = Instance { name: name.into(), module, inputs: Vec::new() };
+        self.open.borrow_mut().push(Open { instance, stage: None, prefix: String::new() });
+    }
+
+    /// Says what the logic from here on computes. The Verilog has it in one place, under this comment, together with
+    /// any earlier logic that has the same. A register goes with the stage that sets it.
+    pub fn stage(&self, comment: &str) {
+        let mut open = self.open.borrow_mut();
+        let Open { instance, stage, .. } = open.last_mut().expect("a module is open");
+        let stages = &mut instance.module.stages;
+        *stage = Some(stages.iter().position(|known| known == comment).unwrap_or_else(|| {
+            stages.push(comment.into());
+            stages.len() - 1
+        }));
+    }
+
+    /// Describes like logic for each item. Where there are several, the names of each start with `word` and its
+    /// number, as in `lane2_total`.
+    pub fn each<T, U>(
+        &self,
+        word: &str,
+        items: impl IntoIterator<Item = T>,
+        mut describe: impl FnMut(T) -> U,
+    ) -> Vec<U> {
+        let (items, level) = (Vec::from_iter(items), self.level());
+        let (several, outer) = (items.len() > 1, self.open.borrow()[level].prefix.len());
+        let describe = |(number, item)| {
+            if several {
+                self.open.borrow_mut()[level].prefix += &format!("{word}{number}_");
+            }
+            let described = describe(item);
+            self.open.borrow_mut()[level].prefix.truncate(outer);
+            described
+        };
+        items.into_iter().enumerate().map(describe).collect()
+    }
+
+    pub(super) fn full_name(&self, level: usize, name: &str) -> String {
+        self.open.borrow()[level].prefix.clone() + name
+    }
+
+    pub(super) fn stage_at(&self, level: usize) -> Option<usize> {
+        self.open.borrow()[level].stage
     }
 
     pub(super) fn level(&self) -> usize {
@@ -56,12 +106,13 @@ impl Builder {
     }
 
     pub(super) fn edit_at<T>(&self, level: usize, edit: impl FnOnce(&mut Module) -> T) -> T {
-        edit(&mut self.open.borrow_mut()[level].module)
+        edit(&mut self.open.borrow_mut()[level].instance.module)
     }
 
     pub(super) fn push(&self, level: usize, name: &str, range: Range, op: Op) -> NetId {
+        let stage = self.stage_at(level);
         self.edit_at(level, |module| {
-            module.nets.push(Definition { name: name.into(), range, op });
+            module.nets.push(Definition { name: name.into(), range, op, stage });
             module.nets.len() - 1
         })
     }
@@ -97,7 +148,7 @@ impl Builder {
     pub fn input_bus<'b>(&'b self, name: &str, outer: &[Net<'b>], pitch: Option<u32>) -> Vec<Net<'b>> {
         let level = self.level();
         let drivers = outer.iter().map(|net| net.id_at(level - 1)).collect();
-        self.open.borrow_mut()[level].inputs.push(drivers);
+        self.open.borrow_mut()[level].instance.inputs.push(drivers);
         let fields: Vec<_> = outer.iter().map(|net| self.push(level, "", net.range, Op::Input)).collect();
         let inner = fields.iter().zip(outer).map(|(&id, net)| Net { level, id, ..*net }).collect();
         self.edit(|module| module.inputs.push(port(name, fields, outer, pitch)));

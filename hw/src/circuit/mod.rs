@@ -105,6 +105,8 @@ pub struct Definition {
     /// Gives the width (at most 63) and the sign. In cycles that do not matter, a net may take any value of its width.
     pub range: Range,
     pub op: Op,
+    /// An index into [`Module::stages`].
+    pub stage: Option<usize>,
 }
 
 /// A bus of fields. Field `i` starts at bit `i * pitch`, and is extended by its sign to fill the pitch.
@@ -147,6 +149,8 @@ pub struct Memory {
     pub enable: Option<NetId>,
     pub contents: Contents,
     pub style: MemoryStyle,
+    /// An index into [`Module::stages`].
+    pub stage: Option<usize>,
 }
 
 impl Memory {
@@ -184,6 +188,8 @@ pub struct Module {
     pub kind: String,
     /// What the module computes.
     pub doc: String,
+    /// What each group of its logic computes, for people who read the Verilog.
+    pub stages: Vec<String>,
     pub inputs: Vec<Port>,
     pub outputs: Vec<Port>,
     /// Operands come before their uses, except those of registers.

@@ -45,10 +45,11 @@ impl<'b> Net<'b> {
     /// Names the net, unless it has a name.
     pub fn named(self, name: &str) -> Self {
         if self.range.constant().is_none() {
+            let name = self.builder.full_name(self.level, name);
             self.builder.edit_at(self.level, |module| {
                 let given = &mut module.nets[self.id].name;
                 if given.is_empty() {
-                    name.clone_into(given);
+                    *given = name;
                 }
             });
         }
@@ -59,8 +60,14 @@ impl<'b> Net<'b> {
     pub fn drive(self, value: Self) {
         if self.range.constant().is_none() {
             let op = Op::Copy(value.id_at(self.level));
-            self.builder.edit_at(self.level, |module| module.nets[self.id].op = op);
+            self.redefine(op);
         }
+    }
+
+    /// Gives a wire or a register its operation, in the present stage.
+    pub(super) fn redefine(self, op: Op) {
+        let stage = self.builder.stage_at(self.level);
+        self.builder.edit_at(self.level, |module| (module.nets[self.id].op, module.nets[self.id].stage) = (op, stage));
     }
 
     /// The same value, which the block knows to lie in `range` whenever it matters.

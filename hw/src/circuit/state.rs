@@ -33,8 +33,8 @@ impl<'b> Register<'b> {
     pub fn set_if(self, enable: Net<'b>, next: impl Operand<'b>) {
         if self.range.constant().is_none() {
             let op = Op::Register { next: next.net(self.builder).id(), enable: enable.as_enable(), reset: self.reset };
-            let id = self.id();
-            self.builder.edit(|module| module.nets[id].op = op);
+            assert_eq!(self.level, self.builder.level(), "a register is set in its own module");
+            self.redefine(op);
         }
     }
 }
@@ -79,18 +79,28 @@ impl<'b> Net<'b> {
         *register
     }
 
+    /// A row of several registers is named `name_d1`, `name_d2` and so on.
     pub fn delay(self, name: &str, cycles: usize) -> Self {
-        (0..cycles).fold(self, |net, _| net.register(name))
+        delayed_names(name, cycles).fold(self, |net, name| net.register(&name))
     }
 
     /// Delays a control bit; reset clears it.
     pub fn delay_flag(self, name: &str, cycles: usize) -> Self {
-        (0..cycles).fold(self, |net, _| {
-            let register = self.builder.register(name, Range::new(0, net.range.high), Some(0));
+        delayed_names(name, cycles).fold(self, |net, name| {
+            let register = self.builder.register(&name, Range::new(0, net.range.high), Some(0));
             register.set(net);
             *register
         })
     }
+}
+
+fn delayed_names(name: &str, cycles: usize) -> impl Iterator<Item = String> {
+    (1..=cycles).map(move |delay| if cycles == 1 { name.into() } else { format!("{name}_d{delay}") })
+}
+
+/// The name of one of `count` values that go together.
+fn field_name(name: &str, field: usize, count: usize) -> String {
+    if count == 1 { name.into() } else { format!("{name}{field}") }
 }
 
 impl Builder {
@@ -121,9 +131,12 @@ impl Builder {
 
     /// What `values` were `steps` enabled cycles ago.
     pub fn delay_line<'b>(&'b self, name: &str, values: &[Net<'b>], steps: usize, enable: Net<'b>) -> Vec<Net<'b>> {
-        let shift = |values: &[Net<'b>]| values.iter().map(|value| value.register_if(name, enable)).collect::<Vec<_>>();
+        let shift = |values: Vec<Net<'b>>, step: usize| {
+            let name = |field| format!("{}_d{step}", field_name(name, field, values.len()));
+            values.iter().enumerate().map(|(field, value)| value.register_if(&name(field), enable)).collect()
+        };
         if steps <= 4 {
-            return (0..steps).fold(values.to_vec(), |values, _| shift(&values));
+            return (1..=steps).fold(values.to_vec(), shift);
         }
         // The memory's read register and the one after it make two of the steps.
         let depth = (steps - 1).next_power_of_two();
@@ -132,7 +145,7 @@ impl Builder {
             address.set_if(enable, *address + 1);
             (*address, enable)
         });
-        shift(&self.ram(name, depth, values, write, read))
+        shift(self.ram(&format!("{name}_ring"), depth, values, write, read), steps)
     }
 
     /// A [ROM](Self::rom) that takes [`LOOKUP_CYCLES`], so that a slow block RAM has a cycle to itself.
@@ -140,7 +153,10 @@ impl Builder {
         if columns[0].len() <= SMALL_ROM_WORDS {
             return self.rom(name, address.register(&format!("{name}_address")), columns);
         }
-        self.rom(name, address, columns).into_iter().map(|field| field.register(name)).collect()
+        let held = |(field, value): (usize, Net<'b>)| {
+            value.register(&field_name(&format!("{name}_value"), field, columns.len()))
+        };
+        self.rom(name, address, columns).into_iter().enumerate().map(held).collect()
     }
 
     /// Looks `address` up in each of `columns`, in one cycle. A column with one value is a constant, and no memory.
@@ -176,9 +192,10 @@ impl Builder {
     ) -> Vec<Net<'b>> {
         let fields = ranges.iter().copied().filter(|range| range.constant().is_none()).collect();
         let (address, enable) = (address.id(), enable.as_enable());
+        let (name, stage) = (self.full_name(self.level(), name), self.stage_at(self.level()));
         let memory = self.edit(|module| {
             let style = MemoryStyle::Auto;
-            module.memories.push(Memory { name: name.into(), depth, fields, address, enable, contents, style });
+            module.memories.push(Memory { name: name.clone(), depth, fields, address, enable, contents, style, stage });
             module.memories.len() - 1
         });
         let mut fields = 0..;

@@ -19,6 +19,7 @@ pub fn framer<'b>(stream: Stream, input: &Flow<'b>, last: Net<'b>) -> (Flow<'b>,
     let b = last.builder();
     b.module("input_stage", "framer", "Makes every frame whole, and flags those that were not.", || {
         let (input, last) = registered("input_buffer", &input.enter("s_axis", None), b.input("s_axis_tlast", last));
+        b.stage("Counts the frame's beats, and after an early tlast sends zeros for the rest.");
         let filling = b.register("filling", Range::BIT, Some(0));
         let output =
             Flow::new(input.data.iter().map(|&lane| filling.select(0, lane)).collect(), input.valid | *filling);
@@ -33,6 +34,7 @@ pub fn framer<'b>(stream: Stream, input: &Flow<'b>, last: Net<'b>) -> (Flow<'b>,
 /// Drives the design's `m_axis` ports, all from registers.
 pub fn send(stream: Stream, flow: &Flow<'_>) {
     let b = flow.valid.builder();
+    b.stage("Counts the output's beats, to make tlast.");
     let last = b.counter("output_beat", stream.beats(), flow.valid & flow.ready).last;
     let (output, last) = registered("output_buffer", flow, last);
     output.leave(Some(stream.pitch()));

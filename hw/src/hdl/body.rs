@@ -3,8 +3,8 @@
 //! Every signal is declared unsigned and every operand is cut or extended to its operation's width, so no result
 //! rests on Verilog's rules for width and sign. Only products keep their operands' own widths, for the DSP blocks.
 
-use super::address_bits;
 use super::wires::{Bit, Wires, constant, hex, span};
+use super::{address_bits, comment};
 use crate::circuit::{Contents, Instance, Memory, MemoryStyle, Module, NetId, Op, Port, Range};
 
 /// A longer expression gets a wire of its own.
@@ -37,18 +37,10 @@ pub(super) fn body(module: &Module, name: &str, children: &[&str]) -> Body {
     let instances: Vec<_> = module.instances.iter().map(|instance| writer.declare_instance(instance)).collect();
     let registers = writer.declare_sources(&memories, &instances);
 
-    writer.body.code += "\n";
-    for (net, label) in writer.labels.clone().into_iter().enumerate().filter(|(_, label)| !label.is_empty()) {
-        label.clone_into(&mut writer.subject);
-        writer.bits(net);
+    for stage in std::iter::once(None).chain((0..module.stages.len()).map(Some)) {
+        writer.stage(stage, &registers, &memories);
     }
-    let mut clocked: Vec<_> = registers.iter().map(|(net, name)| writer.register(*net, name)).collect();
-    clocked.extend(module.memories.iter().zip(&memories).map(|(memory, declared)| writer.access(memory, declared)));
     let mut rest = Vec::new();
-    if !clocked.is_empty() {
-        let clock = writer.wires.read(&[writer.clock]);
-        rest.push(format!("always @(posedge {clock}) begin\n    {}\nend\n", clocked.join("\n    ")));
-    }
     for ((instance, declared), child) in module.instances.iter().zip(&instances).zip(children) {
         rest.push(writer.instantiate(instance, declared, child));
     }
@@ -83,6 +75,8 @@ struct Writer<'m> {
     readers: Vec<usize>,
     /// What is being written, after which its intermediate values are named.
     subject: String,
+    /// The net that enables it.
+    enable: Option<NetId>,
     body: Body,
 }
 
@@ -114,7 +108,18 @@ impl<'m> Writer<'m> {
                 labels.swap(net, source);
             }
         }
-        Self { module, wires, clock, reset, labels, bits, readers, subject: String::new(), body: Body::default() }
+        Self {
+            module,
+            wires,
+            clock,
+            reset,
+            labels,
+            bits,
+            readers,
+            subject: String::new(),
+            enable: None,
+            body: Body::default(),
+        }
     }
 
     fn range(&self, net: NetId) -> Range {
@@ -191,8 +196,32 @@ impl<'m> Writer<'m> {
         registers
     }
 
+    /// One stage under its comment: its wires, then its registers and memories.
+    fn stage(&mut self, stage: Option<usize>, registers: &[(NetId, String)], memories: &[Declared]) {
+        let (module, before) = (self.module, std::mem::take(&mut self.body.code));
+        for net in (0..module.nets.len()).filter(|&net| module.nets[net].stage == stage) {
+            if !self.labels[net].is_empty() {
+                self.labels[net].clone_into(&mut self.subject);
+                self.bits(net);
+            }
+        }
+        let registers = registers.iter().filter(|(net, _)| module.nets[*net].stage == stage);
+        let mut clocked: Vec<_> = registers.map(|(net, name)| self.register(*net, name)).collect();
+        let memories = module.memories.iter().zip(memories).filter(|(memory, _)| memory.stage == stage);
+        clocked.extend(memories.map(|(memory, declared)| self.access(memory, declared)));
+        if !clocked.is_empty() {
+            let clock = self.wires.read(&[self.clock]);
+            self.body.code += &format!("always @(posedge {clock}) begin\n    {}\nend\n", clocked.join("\n    "));
+        }
+        let code = std::mem::replace(&mut self.body.code, before);
+        if !code.is_empty() {
+            self.body.code += &format!("\n{}{code}", stage.map_or(String::new(), |at| comment(&module.stages[at])));
+        }
+    }
+
     fn wire(&mut self, net: NetId, width: u32, expression: &str) -> Vec<Bit> {
         let role = match self.module.nets[net].op {
+            _ if self.enable == Some(net) => "enable",
             Op::Add(..) | Op::AddCarry(..) => "sum",
             Op::Subtract(..) => "difference",
             Op::Multiply(..) => "product",
@@ -319,6 +348,7 @@ impl<'m> Writer<'m> {
     }
 
     fn condition(&mut self, enable: Option<NetId>) -> String {
+        self.enable = enable;
         enable.map(|enable| format!("if ({}) ", self.value(enable, 1))).unwrap_or_default()
     }
 

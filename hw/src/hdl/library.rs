@@ -1,11 +1,14 @@
-//! The Verilog files of a design: each distinct module once.
+//! The Verilog files of a design: each distinct module of each layer once.
 
 use super::block::Signal;
 use super::body::{Body, body, ports};
 use super::{Names, comment, identifier};
-use crate::circuit::Module;
+use crate::circuit::{Instance, Module};
 use rust_hdl_core::prelude::{AtomKind, Block, Logic, ModuleDefines, Probe, Verilog, Wrapper};
 use std::collections::{BTreeSet, HashMap};
+
+/// The design has no delays, but simulators want a unit from every module or from none.
+const TIMESCALE: &str = "`timescale 1ns / 1ps\n\n";
 
 /// The name of the Verilog module for `top`: its kind.
 pub fn top_name(top: &Module) -> String {
@@ -14,8 +17,8 @@ pub fn top_name(top: &Module) -> String {
 
 /// The name and the text of each Verilog file and memory image, in an order where a module follows those that it uses.
 ///
-/// Below `small_top`, modules are named `small__conv1`, `small__conv1_fifo` and so on. No other name holds a doubled
-/// underscore, so designs with different names never clash.
+/// Below `small_top`, modules are named `small__conv1`, `small__conv1__fifo` and so on, and layers share none. No
+/// other name holds a doubled underscore, so designs with different names never clash, and nor do layers.
 pub fn verilog(top: &Module) -> Vec<(String, String)> {
     let files = |entry: Entry| entry.images.into_iter().chain([(entry.name + ".v", entry.text)]);
     Library::new(top).entries.into_iter().flat_map(files).collect()
@@ -32,9 +35,8 @@ pub(super) struct Entry {
 pub(super) struct Library {
     /// The top is the last.
     pub entries: Vec<Entry>,
-    prefix: String,
+    /// The names and entries within the top's present instance. An entry goes by what it would be without a name.
     names: Names,
-    /// Each entry by what it would be without a name.
     nameless: HashMap<(String, Body), usize>,
 }
 
@@ -42,30 +44,43 @@ impl Library {
     pub fn new(top: &Module) -> Self {
         let name = top_name(top);
         let prefix = name.strip_suffix("_top").unwrap_or(&name).to_owned();
-        let mut library = Self { entries: Vec::new(), prefix, names: Names::default(), nameless: HashMap::new() };
-        library.define(top, None);
+        let mut library = Self { entries: Vec::new(), names: Names::default(), nameless: HashMap::new() };
+        let mut layers = Names::default();
+        let layer = |instance: &Instance| {
+            (library.names, library.nameless) = Default::default();
+            let name = format!("{prefix}__{}", layers.claim(&instance.name));
+            let children = library.define_instances(&instance.module, &name);
+            library.push(&instance.module, name, children)
+        };
+        let children = top.instances.iter().map(layer).collect();
+        library.push(top, name, children);
         library
     }
 
-    /// `place` is the top's instance that holds the module, and the name that the module would like.
-    fn define(&mut self, module: &Module, place: Option<(&str, &str)>) -> usize {
-        let mut children = Vec::new();
-        for instance in &module.instances {
-            let wish = place.map_or(instance.name.clone(), |(layer, _)| format!("{layer}_{}", instance.module.kind));
-            let layer = place.map_or(instance.name.as_str(), |(layer, _)| layer);
-            children.push(self.define(&instance.module, Some((layer, &wish))));
-        }
-        let child_names: Vec<_> = children.iter().map(|&child| self.entries[child].name.as_str()).collect();
-        let key = (format!("{:?}", (&module.doc, ports(module))), body(module, "", &child_names));
-        let entry = *self.nameless.entry(key).or_insert(self.entries.len());
-        if entry == self.entries.len() {
-            let name =
-                place.map_or(top_name(module), |(_, wish)| format!("{}__{}", self.prefix, self.names.claim(wish)));
-            let Body { code, images } = body(module, &name, &child_names);
-            let text = comment(&module.doc) + &Definition { module, code }.text(&name);
-            self.entries.push(Entry { name, text, images, children });
-        }
-        entry
+    /// The entry of each of a module's instances, within the layer whose module is `layer`.
+    fn define_instances(&mut self, module: &Module, layer: &str) -> Vec<usize> {
+        let define = |Instance { module, .. }: &Instance| {
+            let children = self.define_instances(module, layer);
+            let key = (format!("{:?}", (&module.doc, ports(module))), body(module, "", &self.names_of(&children)));
+            let entry = *self.nameless.entry(key).or_insert(self.entries.len());
+            if entry == self.entries.len() {
+                let name = format!("{layer}__{}", self.names.claim(&module.kind));
+                self.push(module, name, children);
+            }
+            entry
+        };
+        module.instances.iter().map(define).collect()
+    }
+
+    fn names_of(&self, entries: &[usize]) -> Vec<&str> {
+        entries.iter().map(|&entry| self.entries[entry].name.as_str()).collect()
+    }
+
+    fn push(&mut self, module: &Module, name: String, children: Vec<usize>) -> usize {
+        let Body { code, images } = body(module, &name, &self.names_of(&children));
+        let text = [TIMESCALE, &comment(&module.doc), &Definition { module, code }.text(&name)].concat();
+        self.entries.push(Entry { name, text, images, children });
+        self.entries.len() - 1
     }
 
     /// The text of an entry and of all below it, guarded so that a file may hold it several times.

@@ -33,7 +33,7 @@ impl Maker {
 
     fn push(&mut self, range: Range, op: Op) -> NetId {
         let name = *["", "", "", "sum", "begin", "9 lives", "aclk"].choose(&mut self.random).unwrap();
-        self.module.nets.push(Definition { name: name.into(), range, op });
+        self.module.nets.push(Definition { name: name.into(), range, op, stage: None });
         self.module.nets.len() - 1
     }
 
@@ -140,7 +140,16 @@ impl Maker {
         for (field, &range) in fields.iter().enumerate() {
             self.push(range, Op::Read { memory, field });
         }
-        self.module.memories.push(Memory { name: "table".into(), depth, fields, address, enable, contents, style });
+        self.module.memories.push(Memory {
+            name: "table".into(),
+            depth,
+            fields,
+            address,
+            enable,
+            contents,
+            style,
+            stage: None,
+        });
     }
 
     fn instantiate(&mut self, size: usize) {

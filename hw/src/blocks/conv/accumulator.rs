@@ -11,6 +11,9 @@ use crate::circuit::{LOOKUP_CYCLES, Net, Range};
 /// How long before the first column's first sum a fold is announced.
 pub const LEAD_CYCLES: usize = 1 + LOOKUP_CYCLES;
 
+const PAIRING: &str = "The filter of zeros gives the part of a paired sum that all filters share, which is taken off.";
+const OUTPUT: &str = "Holds each column back until the last has finished, and marks the output's beats.";
+
 /// Minimal filtering doubles the sums, to keep its weights whole.
 pub fn scaled(folding: &Folding, sums: Range) -> Range {
     if folding.array.minimal_filtering { Range::new(2 * sums.low, 2 * sums.high) } else { sums }
@@ -50,11 +53,15 @@ struct Control<'b> {
 }
 
 impl<'b> Control<'b> {
-    fn new(folding: &Folding, start: Net<'b>) -> Self {
+    /// For a fold that is announced `lead` cycles too early for the first column.
+    fn new(folding: &Folding, start: Net<'b>, lead: usize) -> Self {
         let b = start.builder();
+        b.stage("Counts the beats, folds and groups as their sums arrive, and marks the folds that start a total.");
+        let start = start.delay_flag("fold_starts", lead);
         let beat = b.burst("adding", folding.beats(), start);
         let fold = b.counter("fold", folding.folds(), start);
-        let group = b.counter("group", folding.shape.groups, start & fold.last).value.register_if("group", start);
+        let group =
+            b.counter("group", folding.shape.groups, start & fold.last).value.register_if("current_group", start);
         let during = |name: &str, folds| fold.value.among(folds).register_if(name, start);
         let second = folding.phase(1).start;
         Self {
@@ -65,12 +72,14 @@ impl<'b> Control<'b> {
         }
     }
 
-    fn delay(self, cycles: usize) -> Self {
+    /// `when` ends the names of its registers.
+    fn delay(self, when: &str, cycles: usize) -> Self {
+        let delay = |name: &str, net: Net<'b>| net.delay(&format!("{name}_{when}"), cycles);
         Self {
-            step: self.step.delay_flag("step", cycles),
-            address: self.address.delay("address", cycles),
-            first: self.first.map(|flag| flag.delay("first_fold", cycles)),
-            phase: self.phase.map(|flag| flag.delay("phase", cycles)),
+            step: self.step.delay_flag(&format!("step_{when}"), cycles),
+            address: delay("address", self.address),
+            first: [delay("first_fold", self.first[0]), delay("second_starts", self.first[1])],
+            phase: [delay("subtracts", self.phase[0]), delay("second_ends", self.phase[1])],
         }
     }
 }
@@ -89,17 +98,21 @@ pub fn describe<'b>(
         let bits = scaled(folding, range).bits();
         let sum = |(column, &sum): (usize, &Net<'b>)| b.input(&format!("sum_{column}"), sum);
         let sums: Vec<_> = sums.iter().enumerate().map(sum).collect();
+        b.stage(PAIRING);
         let mut zero_filter = sums[0].register_if("zero_filter", start.delay("zero_filter_due", LEAD_CYCLES));
-        let mut control = Control::new(folding, start.delay_flag("start", skew(folding, 0) + intake_cycles(folding)));
+        let mut control = Control::new(folding, start, skew(folding, 0) + intake_cycles(folding));
         let mut codes = sums.clone();
-        for (column, &sum) in sums.iter().enumerate() {
+        b.each("column", sums.iter().enumerate(), |(column, &sum)| {
             let step = skew(folding, column) - skew(folding, column.saturating_sub(1));
-            (control, zero_filter) = (control.delay(step), zero_filter.delay("zero_filter", step));
+            b.stage("Passes the control on to each column, in step with its sums.");
+            control = control.delay("early", step);
+            b.stage(PAIRING);
+            zero_filter = zero_filter.delay("shared_part", step);
             let part = if folding.array.paired { (sum - zero_filter).modulo(bits).register("part") } else { sum };
-            let column = Column { weights, requantiser, range, index: column };
-            let wait = skew(folding, sums.len() - 1) - skew(folding, column.index);
-            codes[weights.lane(column.index)] = column.describe(control, part).delay("aligned", wait);
-        }
+            let code = Column { weights, requantiser, range, index: column }.describe(control, part);
+            b.stage(OUTPUT);
+            codes[weights.lane(column)] = code.delay("aligned", skew(folding, sums.len() - 1) - skew(folding, column));
+        });
         codes.truncate(folding.shape.filters);
         let emit = emit.delay_flag("emit", LEAD_CYCLES + cycles(folding, requantiser) - 1);
         (b.output("valid", b.burst("emitting", folding.beats(), emit).active), b.output_bus("codes", &codes, None))
@@ -145,25 +158,29 @@ impl Column<'_> {
         let filters = self.filters();
         let initial: Vec<_> = filters.iter().map(|&filter| self.initial(filter)).collect();
         let column = |sum: usize| initial.iter().map(|initial| all.wrap(initial[sum])).collect();
-        let initial = b.lookup("initial", early.address, &(0..initial[0].len()).map(column).collect::<Vec<_>>());
+        b.stage("Where each filter's total starts: its offset, less the constant error of the array's arithmetic.");
+        let initial = b.lookup("starts", early.address, &(0..initial[0].len()).map(column).collect::<Vec<_>>());
 
-        let control = early.delay(LOOKUP_CYCLES);
-        let registers: Vec<_> = initial.iter().map(|_| b.register("total", all, None)).collect();
+        b.stage("Adds each fold to its filter's total, which waits in a delay line while the other filters pass.");
+        let control = early.delay("due", LOOKUP_CYCLES);
+        let registers = b.each("output", &initial, |_| b.register("total", all, None));
         let totals: Vec<_> = registers.iter().map(|total| **total).collect();
-        let earlier = b.delay_line("totals", &totals, folding.beats() - 1, control.step);
+        let earlier = b.delay_line("earlier", &totals, folding.beats() - 1, control.step);
         let parts = [part, part ^ control.phase[0].select(-1, 0)];
         for (sum, register) in registers.iter().enumerate() {
             register.set_if(control.step, control.first[sum].select(initial[sum], earlier[sum]) + parts[sum]);
         }
         let total = match totals[..] {
             [first, second] => {
-                (control.phase[1].register("phase").select(second, first).within(scaled) >> 1).register("finished")
+                b.stage("The output side of F(2,3): takes the total that has just ended, and halves it.");
+                (control.phase[1].register("takes_second").select(second, first).within(scaled) >> 1)
+                    .register("finished")
             }
             _ => totals[0].within(scaled),
         };
         self.requantiser.map_or(total, |requantiser| {
             let rescales: Vec<_> = filters.iter().map(|&filter| requantiser.rescale(filter)).collect();
-            requantiser.narrow(&rescales, early.address.delay("address", total_cycles(folding)), total)
+            requantiser.narrow(&rescales, early.address.delay("shift_due_address", total_cycles(folding)), total)
         })
     }
 }

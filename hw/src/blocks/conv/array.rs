@@ -24,6 +24,7 @@ pub fn describe<'b>(weights: &Weights<'_>, start: Net<'b>, operands: &[Net<'b>],
     let doc = format!("A systolic array of {} x {} processing elements.", array.elements(), array.columns);
     b.module("array", "systolic_array", &doc, || {
         let (start, mut feed) = (b.input("start", start), b.input_bus("operands", operands, None));
+        b.stage("Steps the weights' address through the slots of each fold.");
         let slots = b.burst("fetching", folding.slots(), start);
         let mut address =
             b.counter("address", folding.shape.groups * folding.folds() * folding.slots(), slots.active).value;
@@ -36,14 +37,17 @@ pub fn describe<'b>(weights: &Weights<'_>, start: Net<'b>, operands: &[Net<'b>],
             for (column, sum) in sums.iter_mut().enumerate() {
                 let kinds: Vec<_> = multipliers.clone().map(|row| weights.multiplier(row)).collect();
                 let columns: Vec<_> = places.clone().map(|place| weights.stored(place, column)).collect();
+                b.stage("Each element's own weights. Their address passes right, in step with the operands.");
                 let stored = b.lookup(&format!("weights_{row}_{column}"), held_address, &columns);
                 let element = Element { weights, kinds, bits, passes: column + 1 < array.columns };
                 let load = (column == 0).then_some(load);
                 (held, *sum) = element.describe(&format!("pe_{row}_{column}"), load, &held, &stored, *sum);
-                held_address = held_address.register("address");
+                held_address = held_address.register(&format!("address_{row}_{}", column + 1));
             }
-            feed = feed.iter().map(|operand| operand.register("feed")).collect();
-            (address, load) = (address.delay("address", ROW_CYCLES), load.delay("load", ROW_CYCLES));
+            b.stage("Passes the operands, the weights' address and the signal to load down to the next row.");
+            let below = |name: &str| format!("row{}_{name}", row + 1);
+            feed = feed.iter().enumerate().map(|(place, it)| it.register(&below(&format!("operand{place}")))).collect();
+            (address, load) = (address.delay(&below("address"), ROW_CYCLES), load.delay(&below("load"), ROW_CYCLES));
         }
         sums.iter().enumerate().map(|(column, &sum)| b.output(&format!("sum_{column}"), sum)).collect()
     })
@@ -78,13 +82,15 @@ impl Element<'_> {
         let doc = format!("A processing element: adds {} products to the sum from above.", operands.len());
         b.module(name, "processing_element", &doc, || {
             let load = load.map_or(b.constant(1), |load| b.input("load", load));
-            let held: Vec<_> =
-                b.input_bus("operands", operands, None).iter().map(|it| it.register_if("held", load)).collect();
+            b.stage("Holds the operands for a fold, while the weights stream past.");
+            let held = b.each("operand", b.input_bus("operands", operands, None), |it| it.register_if("held", load));
             let stored = b.input_bus("weights", &stored, None);
             let above = if above.range().constant().is_some() { above } else { b.input("sum_in", above) };
             let parts = held.chunks(each).zip(stored.chunks(each)).zip(&self.kinds);
-            let terms = parts.flat_map(|((held, stored), &kind)| self.product(kind, held, stored)).collect();
+            let terms =
+                b.each("multiplier", parts, |((held, stored), &kind)| self.product(kind, held, stored)).concat();
             let own = adder_tree(terms, self.weights.multipliers.cycles(array.element_size()));
+            b.stage("Adds the element's products to the sum from above.");
             let sum = own.add_to(above.delay("above", ROW_CYCLES - 1)).modulo(self.bits).register("sum");
             (if self.passes { b.output_bus("operands_out", &held, None) } else { Vec::new() }, b.output("sum_out", sum))
         })
@@ -97,7 +103,8 @@ impl Element<'_> {
         }
         let [factor, _] = array.factors(self.weights.range, self.weights.input);
         let pitch = array.packing_pitch(factor);
-        let cross = |place: usize| (held[place] + stored[place ^ 1]).within(factor).register("factor");
+        held[0].builder().stage("Winograd's inner product: each operand is added to the other's weight of its pair.");
+        let cross = |place: usize| (held[place] + stored[place ^ 1]).within(factor).register(&format!("factor{place}"));
         let pack = |high: Net<'b>, low| high.join(low, pitch);
         // With the pairs in opposite orders, the products of like pairs all land in the middle field.
         let left = (0..held.len()).step_by(2).map(cross).reduce(pack);
