@@ -155,12 +155,13 @@ fn run(
     }
     drop(engine);
 
-    let (mut predictions, mut drift) = (Vec::new(), (!hardware.gives_class()).then(|| Drift::new(&float, &data)));
-    let inspect = |codes: &[i32]| match &mut drift {
-        Some(drift) => {
+    let (mut predictions, mut float_error) =
+        (Vec::new(), (!hardware.gives_class()).then(|| FloatError::new(&float, &data)));
+    let inspect = |codes: &[i32]| match &mut float_error {
+        Some(float_error) => {
             let reals = fixed.output().reals(codes);
             predictions.extend(infer::predictions(&reals, reals.len()));
-            drift.add(&reals);
+            float_error.add(&reals);
         }
         None => predictions.push(codes[0] as u32),
     };
@@ -174,7 +175,7 @@ fn run(
         mismatches,
         first_mismatch,
         accuracy: labels.map(|labels| infer::accuracy(&predictions, labels)),
-        float_error: drift.and_then(Drift::relative),
+        float_error: float_error.and_then(FloatError::relative),
         saturated_inputs,
         stalls: trial.stalls,
         cycles_per_frame: (!trial.stalls && frames > 1).then_some(outcome.cycles_per_frame),
@@ -185,14 +186,14 @@ fn run(
 }
 
 /// How far the hardware's outputs are from the float model's, summed frame after frame.
-struct Drift<'a> {
+struct FloatError<'a> {
     /// The float model's outputs, which are worked out as they are needed.
     expected: Box<dyn Iterator<Item = f32> + 'a>,
     noise: f64,
     signal: f64,
 }
 
-impl<'a> Drift<'a> {
+impl<'a> FloatError<'a> {
     fn new(model: &'a float::Model, data: &'a Dataset) -> Self {
         let frames = data.frames();
         let size = model.input.elements().max(model.shape(model.output()).elements());
