@@ -43,16 +43,17 @@ impl Chain {
 
     fn gearbox(&mut self, lanes: usize) {
         let widens = lanes > self.stream.lanes;
-        // A wide beat cannot be gathered while the one before it is still being taken apart.
-        if std::mem::replace(&mut self.widened, widens) && !widens {
-            self.push(Block::Fifo { depth: 0 });
+        if !widens {
+            self.before_slow_block(true);
         }
+        self.widened = widens;
         self.push(Block::Gearbox { lanes });
     }
 
-    /// For a block that takes several cycles over a beat: a pixel's short last beat is gathered sooner than that.
-    pub fn even_out(&mut self) {
-        if self.widened && !self.stream.channels.is_multiple_of(self.stream.lanes) {
+    /// Prepares for a block that takes several cycles over a beat. A gearbox that gathers those beats would have to
+    /// wait for it, if it `holds` the beat meanwhile, or if a pixel's short last beat is gathered sooner. A FIFO parts them.
+    pub fn before_slow_block(&mut self, holds: bool) {
+        if self.widened && (holds || !self.stream.channels.is_multiple_of(self.stream.lanes)) {
             self.push(Block::Fifo { depth: 0 });
         }
     }

@@ -275,7 +275,7 @@ impl Site<'_> {
         chains.iter_mut().for_each(|chain| chain.set_lanes(lanes));
         // Where paths join, each has a FIFO anyway.
         if let (true, [chain]) = (serial, chains) {
-            chain.even_out();
+            chain.before_slow_block(false);
         }
         Some((Block::Elementwise(Elementwise { requantiser, serial, queue: 0 }), multipliers.count))
     }
