@@ -1,6 +1,6 @@
 //! Strategies for what several blocks take. Each shrinks towards the smallest and plainest.
 
-use hw::blocks::{Axis, Requantiser, Rescale, Stream};
+use hw::blocks::{Axis, Codes, Correction, Requantiser, Rescale, Stream};
 use hw::circuit::Range;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -66,18 +66,25 @@ pub fn axis(most: usize) -> impl Strategy<Value = Axis> + Clone {
 
 /// For `count` channels or pixels, with multipliers up to `multiplier`.
 pub fn requantiser(count: usize, by_pixel: bool, multiplier: i64) -> impl Strategy<Value = Requantiser> + Clone {
-    let rescale = (1..=multiplier, -5000..5000_i64, 0..14_u32).prop_map(|(multiplier, offset, shift)| Rescale {
-        multiplier,
-        offset,
-        shift,
-    });
+    let rescale = (1..=multiplier, -5000..5000_i64, 0..14_u32, 1..4_i64)
+        .prop_map(|(multiplier, offset, shift, edge)| Rescale { multiplier, offset, shift, edge });
+    let bound = || -20..20_i64;
+    let codes = prop_oneof![
+        Just(Codes::All),
+        Just(Codes::Odd),
+        Just(Codes::Even),
+        bound().prop_map(Codes::Below),
+        bound().prop_map(Codes::From)
+    ];
+    let correction =
+        proptest::option::of((any::<bool>(), codes).prop_map(|(on_edge, codes)| Correction { on_edge, codes }));
     let rescales = prop_oneof![vec(rescale.clone(), 1), vec(rescale, count)];
-    (rescales, range(9), proptest::option::weighted(0.25, (range(8), numbers()))).prop_map(
-        move |(rescales, saturation, table)| {
+    (rescales, correction, range(9), proptest::option::weighted(0.25, (range(8), numbers()))).prop_map(
+        move |(rescales, correction, saturation, table)| {
             let length = (saturation.high - saturation.low + 1) as usize;
             let output = table.as_ref().map_or(saturation, |(output, _)| *output);
             let table = table.map(|(_, entries)| entries.within(output).take(length).collect());
-            Requantiser { rescales, by_pixel, saturation, table, output }
+            Requantiser { rescales, by_pixel, correction, saturation, table, output }
         },
     )
 }

@@ -1,7 +1,7 @@
 //! Runs blocks in the simulator, and the plain loops that several of them are compared with.
 
 use crate::draw::{Numbers, numbers};
-use hw::blocks::{Axis, Block, Job, Pace, Requantiser, Stream};
+use hw::blocks::{Axis, Block, Codes, Job, Pace, Requantiser, Stream};
 use hw::design::{Design, Input, Layer, Placement};
 use hw::sim::Bench;
 use proptest::prelude::*;
@@ -88,7 +88,18 @@ pub fn windows(rows: Axis, columns: Axis) -> Vec<Vec<Option<usize>>> {
 pub fn requantise(requantiser: Option<&Requantiser>, sum: i64, pixel: usize, channel: usize) -> i64 {
     let Some(it) = requantiser else { return sum };
     let rescale = it.rescales[if it.by_pixel { pixel } else { channel } % it.rescales.len()];
-    let code = (sum * rescale.multiplier + rescale.offset) >> rescale.shift;
+    let scaled = sum * rescale.multiplier + rescale.offset;
+    let (mut code, on_edge) = (scaled >> rescale.shift, scaled.rem_euclid(1 << rescale.shift) < rescale.edge);
+    if let Some(correction) = it.correction.filter(|correction| correction.on_edge == on_edge) {
+        let applies = match correction.codes {
+            Codes::All => true,
+            Codes::Odd => code % 2 != 0,
+            Codes::Even => code % 2 == 0,
+            Codes::Below(bound) => code < bound,
+            Codes::From(bound) => code >= bound,
+        };
+        code += i64::from(applies) * if on_edge { -1 } else { 1 };
+    }
     let code = code.clamp(it.saturation.low, it.saturation.high);
     it.table.as_ref().map_or(code, |table| table[(code - it.saturation.low) as usize])
 }
