@@ -13,6 +13,14 @@ pub type Files = Vec<(String, String)>;
 
 /// The most frames that the test bench and the crate's tests replay.
 pub const EXAMPLE_FRAMES: usize = 4;
+/// The examples are text, so frames with more codes than this between them are fewer.
+const EXAMPLE_CODES: usize = 1 << 20;
+
+/// How many examples to give: at least one at full rate, and one under pauses.
+pub fn example_frames(model: &Model) -> usize {
+    let codes = model.graph.input.elements() + model.graph.shape(model.graph.output()).elements();
+    (EXAMPLE_CODES / codes).clamp(2, EXAMPLE_FRAMES)
+}
 
 /// A frame's input codes, and the codes that the output port must give for it.
 pub struct Example {
@@ -47,8 +55,6 @@ fn fill(template: &str, values: &[(&str, &dyn std::fmt::Display)]) -> String {
 
 /// Lines of `per_line` numbers.
 fn rows(numbers: &[impl ToString], per_line: usize) -> String {
-    numbers
-        .chunks(per_line)
-        .map(|line| line.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ") + "\n")
-        .collect()
+    let line = |line: &[_]| line.iter().map(ToString::to_string).reduce(|text, number| text + " " + &number);
+    numbers.chunks(per_line).filter_map(line).map(|line| line + "\n").collect()
 }

@@ -7,6 +7,8 @@
 //     $ verilator --binary --Mdir ../obj_dir -o bench -f ../integration/@name@.f ../integration/@name@_bench.v && ../obj_dir/bench
 //
 // It prints PASS, or ends with an error. +frames=N stops after N frames.
+`timescale 1ns / 1ps
+
 module @name@_bench;
     parameter INPUTS = "../integration/@name@_inputs.hex";
     parameter OUTPUTS = "../integration/@name@_outputs.hex";
