@@ -129,7 +129,7 @@ pub fn refresh(folder: &mut Folder, settings: &spec::Hardware, progress: &dyn Pr
             let input = model.input().codes(&frames.frame(frame));
             Example { output: hardware.expected(&engine, &input).pop().unwrap_or_default(), input }
         };
-        let examples: Vec<_> = (0..frames.frames().min(emit::EXAMPLE_FRAMES)).map(example).collect();
+        let examples: Vec<_> = (0..frames.frames().min(emit::example_frames(&model))).map(example).collect();
         let files = emit::files(&plan, &plan.design.elaborate(), &model, &summary.classes, &examples);
         for (name, text) in files.into_iter().chain(scaling(&model, &plan)?.files("figures/scaling")) {
             folder::write(&out.join(name), text)?;
