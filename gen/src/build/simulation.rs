@@ -42,6 +42,9 @@ pub struct Simulation {
     pub accuracy: Option<f64>,
     /// The outputs' RMS difference from the float model's, as a share of their RMS.
     pub float_error: Option<f64>,
+    /// How many input values saturate.
+    #[serde(default)]
+    pub saturated_inputs: usize,
     /// Whether all frames went through under stalls, and none at full rate.
     pub stalls: bool,
     /// Measured at full rate only.
