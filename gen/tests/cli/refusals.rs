@@ -24,7 +24,7 @@ fn bad_input_has_status_2_and_a_cause() {
         ("sim .", ". is not a build folder"),
         ("sim trained", "trained holds no hardware"),
         ("predict trained --data wide.csv -o out.npy", "wide.csv: "),
-        ("predict trained --data frames.npz -o ./frames.npz", "the outputs would replace the frames"),
+        ("predict trained --data frames.npz -o ./frames.npz", "would replace ./frames.npz, which it reads"),
         ("init tiny.yaml", "tiny.yaml exists already"),
         ("--threads 0", "--threads"),
     ];
