@@ -6,6 +6,7 @@
 use super::wires::{Bit, Wires, constant, hex, span};
 use super::{address_bits, comment};
 use crate::circuit::{Contents, Instance, Memory, MemoryStyle, Module, NetId, Op, Port, Range};
+use std::collections::HashMap;
 
 /// A longer expression gets a wire of its own.
 const LONGEST_OPERAND: usize = 48;
@@ -77,6 +78,9 @@ struct Writer<'m> {
     subject: String,
     /// The net that enables it.
     enable: Option<NetId>,
+    /// The stage that is being written, and the wires that are declared for it and assigned in later ones.
+    stage: Option<usize>,
+    unassigned: HashMap<NetId, String>,
     body: Body,
 }
 
@@ -118,6 +122,8 @@ impl<'m> Writer<'m> {
             readers,
             subject: String::new(),
             enable: None,
+            stage: None,
+            unassigned: HashMap::new(),
             body: Body::default(),
         }
     }
@@ -199,10 +205,16 @@ impl<'m> Writer<'m> {
     /// One stage under its comment: its wires, then its registers and memories.
     fn stage(&mut self, stage: Option<usize>, registers: &[(NetId, String)], memories: &[Declared]) {
         let (module, before) = (self.module, std::mem::take(&mut self.body.code));
+        self.stage = stage;
         for net in (0..module.nets.len()).filter(|&net| module.nets[net].stage == stage) {
             if !self.labels[net].is_empty() {
                 self.labels[net].clone_into(&mut self.subject);
                 self.bits(net);
+            }
+            if let Some(name) = self.unassigned.remove(&net) {
+                let wiring = self.wiring(net);
+                let expression = self.driver(net, wiring);
+                self.body.code += &format!("assign {name} = {expression};\n");
             }
         }
         let registers = registers.iter().filter(|(net, _)| module.nets[*net].stage == stage);
@@ -241,17 +253,27 @@ impl<'m> Writer<'m> {
             return bits.clone();
         }
         let width = self.range(net).bits();
+        if !self.labels[net].is_empty() && self.module.nets[net].stage > self.stage {
+            let (name, bits) = self.declare("wire", self.labels[net], width as usize);
+            self.unassigned.insert(net, name);
+            return self.bits[net].insert(bits).clone();
+        }
         let bits = match self.wiring(net) {
             Some(bits) if self.labels[net].is_empty() => bits,
             wiring => {
-                let expression = match wiring {
-                    Some(bits) => self.wires.read(&bits),
-                    None => self.expression(net, width),
-                };
+                let expression = self.driver(net, wiring);
                 self.wire(net, width, &expression)
             }
         };
         self.bits[net].insert(bits).clone()
+    }
+
+    /// What a net's wire is assigned: its wiring if it has any, and else its logic.
+    fn driver(&mut self, net: NetId, wiring: Option<Vec<Bit>>) -> String {
+        match wiring {
+            Some(bits) => self.wires.read(&bits),
+            None => self.expression(net, self.range(net).bits()),
+        }
     }
 
     fn wiring(&mut self, net: NetId) -> Option<Vec<Bit>> {
