@@ -37,7 +37,7 @@ const RUN_FRAMES: RangeInclusive<usize> = 4..=8;
 /// Enough to fill every buffer behind a blocked output.
 const STALLED_RUN_FRAMES: RangeInclusive<usize> = 16..=16;
 /// What all threads together may hold of the reference's tensors. Large frames take fewer threads, then fewer lanes.
-const REFERENCE_BYTES: usize = 512 << 20;
+const REFERENCE_BYTES: usize = 384 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
