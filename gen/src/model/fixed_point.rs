@@ -73,7 +73,9 @@ pub(super) fn quantise(
     // Test frames in other units are the better explanation of a failed check.
     let suits = |model: &fixed::Model| count(model, origin.input_range(), test, "the test set");
     let Fitted { model, check, grown, advice, far } = match fitted {
-        Err(error @ quantise::Error::NoWidths { far: None, .. }) => return suits(&unchecked()?).and(Err(refusal(error))),
+        Err(error @ quantise::Error::NoWidths { far: None, .. }) => {
+            return suits(&unchecked()?).and(Err(refusal(error)));
+        }
         fitted => fitted.map_err(refusal)?,
     };
     if far.is_none() {

@@ -67,7 +67,7 @@ fn each_mistake_names_its_key_its_text_and_its_fix() {
         ("relu", "softmax", "layers[0].conv.activation: softmax can only be the network's last step | softmax | "),
         ("dense: {units: 10}", "batch_norm", "layers[3]: the network ends in 4x4x6 values, and a classifier needs one score for each class | batch_norm | end with `- dense: {units: N}`, where N is the number of classes, at least 2"),
         ("max_pool: {size: 2}", "residual: {layers: [conv: {filters: 5, kernel: 1, stride: 2}]}", "layers[1].residual: its layers give 4x4x5, which cannot be added to 8x8x4 | residual | use `padding: same` inside, and `shortcut: [conv: {filters: 5, kernel: 1, stride: 2}]`"),
-        ("multipliers: 1000", "layers: {conv3: {multipliers: 2}}", "hardware.layers.conv3: no conv, dense or residual layer is named `conv3` | conv3 | did you mean `conv2`?"),
+        ("multipliers: 1000", "layers: {conv3: {multipliers: 2}}", "hardware.layers.conv3: no conv or dense layer is named `conv3` | conv3 | did you mean `conv2`?"),
         ("hardware: {multipliers: 1000}", "# é\nprecision: {weights: 17}", "precision.weights: must be from 2 to 16, not 17 | 17 | "),
         ("hardware: {multipliers: 1000}", "model: net.onnx", "layers: this is for a network to train, and `model` is trained already | layers | "),
         ("  - max_pool", "\t- max_pool", "YAML is indented with spaces, and this is a tab | - max_pool | "),

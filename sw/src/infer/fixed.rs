@@ -104,18 +104,22 @@ impl Stage {
         let ones = vec![1; if node.op.weights().is_empty() { links.taps * shape.channels } else { 0 }];
         let own = if ones.is_empty() { node.op.weights() } else { &ones };
         let over_filters = |term: &dyn Fn(i16, Codes) -> i64| -> Vec<i64> {
-            let sum = |filter: &[i16]| filter.iter().zip(inputs.iter().cycle()).map(|(&weight, &codes)| term(weight, codes)).sum();
+            let sum = |filter: &[i16]| {
+                filter.iter().zip(inputs.iter().cycle()).map(|(&weight, &codes)| term(weight, codes)).sum()
+            };
             own.chunks(links.taps * channels.depth()).map(sum).collect()
         };
         let corrections = over_filters(&|weight, codes| i64::from(weight) * i64::from(codes.base));
-        let bounds = |at, count| over_filters(&|weight, codes| i64::from(digit(weight, at, count)).abs() * codes.largest);
+        let bounds =
+            |at, count| over_filters(&|weight, codes| i64::from(digit(weight, at, count)).abs() * codes.largest);
         let fits = |&count: &u32| (0..count).all(|at| bounds(at, count).iter().all(|&bound| bound <= i32::MAX.into()));
         let count = [1, 2, 4, MOST_DIGITS].into_iter().take(if pack == 2 { 4 } else { 1 }).find(fits)?;
         let (product, bits) = (Product::forward(&links, channels), 32 / pack);
         let packed = |at: u32| {
             let mut words = vec![0; product.weight_words()];
             for (place, &weight) in channels.places(links.taps).zip(own) {
-                words[place / pack] |= (digit(weight, at, count) as u32 & u32::MAX >> (32 - bits)) << (place % pack * bits);
+                words[place / pack] |=
+                    (digit(weight, at, count) as u32 & u32::MAX >> (32 - bits)) << (place % pack * bits);
             }
             words
         };
