@@ -5,9 +5,8 @@ use std::fs::File;
 use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
 use std::sync::Mutex;
+use sw::data::NpzWriter;
 use tempfile::SpooledTempFile;
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipWriter};
 
 /// More outputs than this wait in a file.
 const MOST_BYTES_IN_MEMORY: usize = 64 << 20;
@@ -56,32 +55,11 @@ pub fn write(
     labels: Option<&[u32]>,
     mut inspect: impl FnMut(&[i32]),
 ) -> io::Result<()> {
-    let (frames, mut file) = (inputs.len(), ZipWriter::new(BufWriter::new(File::create(path)?)));
-    let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored).large_file(true);
-    file.start_file("inputs.npy", options)?;
-    write_frames(&mut file, frames, &hardware.input.shape, inputs.map(Ok))?;
-    file.start_file("outputs.npy", options)?;
+    let (frames, mut file) = (inputs.len(), NpzWriter::new(BufWriter::new(File::create(path)?)));
+    let dims = |shape: &[usize]| [&[frames], shape].concat();
+    file.streamed("inputs", &dims(&hardware.input.shape), inputs.map(Ok))?;
     let outputs = outputs.frames(frames)?.map(|codes| codes.inspect(|codes| inspect(codes)));
-    write_frames(&mut file, frames, &hardware.output.shape, outputs)?;
-    if let Some(labels) = labels {
-        file.start_file("labels.npy", options)?;
-        sw::data::write_npy(&mut file, &[frames], labels)?;
-    }
-    file.finish()?.flush()
-}
-
-/// A NumPy array of `count` frames.
-fn write_frames(
-    file: &mut impl Write,
-    count: usize,
-    shape: &[usize],
-    mut frames: impl Iterator<Item = io::Result<Vec<i32>>>,
-) -> io::Result<()> {
-    let order = if cfg!(target_endian = "big") { '>' } else { '<' };
-    let dims: String = shape.iter().map(|dim| format!(", {dim}")).collect();
-    let header = format!("{{'descr': '{order}i4', 'fortran_order': False, 'shape': ({count}{dims}), }}");
-    // The preamble announces a header of 118 bytes, so that the codes start at byte 128.
-    file.write_all(b"\x93NUMPY\x01\x00\x76\x00")?;
-    writeln!(file, "{header:117}")?;
-    frames.try_for_each(|codes| file.write_all(bytemuck::cast_slice(&codes?)))
+    file.streamed("outputs", &dims(&hardware.output.shape), outputs)?;
+    labels.map_or(Ok(()), |labels| file.array("labels", &[frames], labels))?;
+    file.finish()
 }

@@ -4,6 +4,7 @@ use super::console;
 use std::path::PathBuf;
 use sw::sensor::{Trace, TraceFormat};
 use systole::Result;
+use systole::folder::{Inputs, Stage};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,6 +42,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<()> {
     let Args { file, decays, time_unit, current_unit, column, time_column, trace, from, to, output } = args;
+    Inputs::new([&file]).check_folder(&output, &[Stage::Fit])?;
     let trace = Trace::read(&file, &TraceFormat { time_unit, current_unit, column, time_column, trace, from, to })?;
     let section = systole::pulse::publish(&trace, &trace.fit(decays)?, &output)?;
     console::print(&format!("{section}# The fit and its residual: {}", output.join("fit.svg").display()))

@@ -154,6 +154,8 @@ fn no_output_option_replaces_a_builds_files() {
         "sim out --vcd other/rtl/tiny_top.v",
         "data tiny.yaml -o out/rtl",
         "build tiny.yaml -o other/.systole/pending",
+        "sweep tiny.yaml -o out/rtl",
+        "fit frames.npz -o out/rtl",
     ];
     refused(&project, "is part of what Systole wrote", &lines);
     for _ in 0..2 {

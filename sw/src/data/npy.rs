@@ -142,15 +142,19 @@ elements!(u8: 'u', u32: 'u', i8: 'i', i16: 'i', i32: 'i', i64: 'i', f32: 'f');
 
 pub fn write_npy<T: Element>(mut writer: impl Write, dims: &[usize], values: &[T]) -> io::Result<()> {
     assert_eq!(dims.iter().product::<usize>(), values.len(), "the dimensions must count the values");
+    write_header::<T>(&mut writer, dims)?;
+    writer.write_all(bytemuck::cast_slice(values))?;
+    writer.flush()
+}
+
+fn write_header<T: Element>(mut writer: impl Write, dims: &[usize]) -> io::Result<()> {
     let order = if cfg!(target_endian = "big") { '>' } else { '<' };
     let (kind, bytes, shape) = (T::KIND, size_of::<T>(), tuple(dims));
     let header = format!("{{'descr': '{order}{kind}{bytes}', 'fortran_order': False, 'shape': {shape}, }}");
     // The values start on a multiple of 64 bytes, after 10 of preamble and a final newline.
     let width = (header.len() + 11).next_multiple_of(64) - 11;
     writer.write_all(&[&MAGIC[..], &[1, 0], &(width as u16 + 1).to_le_bytes()].concat())?;
-    writeln!(writer, "{header:width$}")?;
-    writer.write_all(bytemuck::cast_slice(values))?;
-    writer.flush()
+    writeln!(writer, "{header:width$}")
 }
 
 /// Writes an uncompressed `.npz` file, as `numpy.savez` does.
@@ -162,9 +166,25 @@ impl<W: Write + Seek> NpzWriter<W> {
     }
 
     pub fn array<T: Element>(&mut self, name: &str, dims: &[usize], values: &[T]) -> io::Result<()> {
-        let options = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored).large_file(true);
-        self.0.start_file(format!("{name}.npy"), options)?;
+        self.start(name)?;
         write_npy(&mut self.0, dims, values)
+    }
+
+    /// Adds an array whose values come in pieces, which together fill `dims`.
+    pub fn streamed<T: Element>(
+        &mut self,
+        name: &str,
+        dims: &[usize],
+        mut pieces: impl Iterator<Item = io::Result<Vec<T>>>,
+    ) -> io::Result<()> {
+        self.start(name)?;
+        write_header::<T>(&mut self.0, dims)?;
+        pieces.try_for_each(|piece| self.0.write_all(bytemuck::cast_slice(&piece?)))
+    }
+
+    fn start(&mut self, name: &str) -> io::Result<()> {
+        let options = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored).large_file(true);
+        Ok(self.0.start_file(format!("{name}.npy"), options)?)
     }
 
     /// Adds the frames as `x` and the labels as `y`. `are_codes` marks frames that a sensor has read out.
