@@ -23,7 +23,7 @@ impl Circuit {
         let data = random_frames(&network, FRAMES);
         let model = quantised(&network, &data)?;
         let plan = plan(&model, &Request { name: "net".into(), multipliers: Some(multipliers), ..Request::default() })?;
-        let codes = |frame| model.input().codes(&data.frame(frame));
+        let codes = |frame| model.encode(&data.frame(frame));
         Ok(Self { frames: (0..FRAMES).map(codes).collect(), model, plan })
     }
 }

@@ -29,12 +29,12 @@ pub fn network(name: &str, changes: &[(&str, &str)]) -> Result<Architecture> {
 
 /// Random bytes with random labels, as the peers are timed on.
 pub fn random_frames(network: &Architecture, frames: usize) -> Dataset {
-    let (mut random, classes) = (ChaCha8Rng::seed_from_u64(0), network.shape(network.output()).elements() as u32);
-    let mut bytes = vec![0_u8; frames * network.input.elements()];
+    let (mut random, classes) = (ChaCha8Rng::seed_from_u64(0), network.output_frame().elements() as u32);
+    let mut bytes = vec![0_u8; frames * network.frame().elements()];
     random.fill(&mut bytes[..]);
     let labels = Some((0..frames).map(|_| random.random_range(0..classes)).collect());
     Dataset {
-        shape: network.input,
+        shape: network.frame(),
         values: bytes.into(),
         labels,
         classes: (0..classes).map(|class| class.to_string()).collect(),
@@ -49,6 +49,6 @@ pub fn train_only(network: &Architecture, frames: &Dataset, recipe: &Recipe) -> 
 
 /// The network with random weights, at 8 bits.
 pub fn quantised(network: &Architecture, frames: &Dataset) -> Result<fixed::Model> {
-    let meaning = Meaning::Scores { classes: network.shape(network.output()).channels };
-    quantise(&untrained(network, 0), frames, &Precision::default(), meaning).context("calibrating")
+    let meaning = Meaning::Scores { classes: network.output_frame().channels };
+    quantise(&untrained(network, 0), frames, &Precision::default(), &[meaning]).context("calibrating")
 }

@@ -15,6 +15,9 @@ pub mod infer;
 pub mod kernels;
 
 pub mod onnx;
+
+pub mod ops;
+
 pub mod train;
 
 pub mod quantise;

@@ -1,6 +1,6 @@
-//! The rules of shape that float and fixed-point graphs share. A graph that passes them can be evaluated.
+//! The rules of shape that several operators share. A graph that passes them can be evaluated.
 
-use crate::graph::{Graph, Layout, Node, Shape};
+use crate::graph::{Graph, Node, Shape, Tensor};
 use crate::window::Window;
 
 /// The most elements in one tensor, and the most weights in one layer.
@@ -32,22 +32,38 @@ fn shape(shape: Shape) -> Check {
     require(count(&[shape.height, shape.width, shape.channels]).is_some(), "a tensor must have 1 to 2^26 elements")
 }
 
-/// Checks the wiring, then each node with `check(index, node, input shapes)`.
-pub(crate) fn graph<Op>(graph: &Graph<Op>, check: impl Fn(usize, &Node<Op>, &[Shape]) -> Check) -> Result<(), Invalid> {
+/// Checks the wiring, then each node with `check(output, node, input shapes)`.
+pub(crate) fn graph<Op>(
+    graph: &Graph<Op>,
+    check: impl Fn(Tensor, &Node<Op>, &[Shape]) -> Check,
+) -> Result<(), Invalid> {
     let whole = |rule| Invalid { layer: "the network".into(), rule };
-    shape(graph.input).and(require(graph.nodes.len() <= MAX_NODES, "it may have 16,384 layers")).map_err(whole)?;
-    let mut read = vec![false; graph.nodes.len()];
-    for (index, node) in graph.nodes.iter().enumerate() {
+    let has_ports = !graph.inputs.is_empty() && !graph.outputs.is_empty();
+    require(has_ports && graph.output_tensors().all(|it| it <= graph.last()), "it must have an input and an output")
+        .and(graph.inputs.iter().try_for_each(|input| shape(input.shape)))
+        .and(require(graph.nodes.len() <= MAX_NODES, "it may have 16,384 layers"))
+        .map_err(whole)?;
+    let mut used = vec![false; graph.tensors().len()];
+    graph.output_tensors().for_each(|output| used[output] = true);
+    for (tensor, node) in graph.layers() {
         let mut check_node = || {
-            let wired = !node.inputs.is_empty() && node.inputs.iter().all(|&input| input <= index);
+            let wired = !node.inputs.is_empty() && node.inputs.iter().all(|&input| input < tensor);
             require(wired, "a layer must read earlier tensors")?;
             shape(node.shape)?;
-            node.inputs.iter().for_each(|&input| read[input] = true);
-            check(index, node, &node.inputs.iter().map(|&input| graph.shape(input)).collect::<Vec<_>>())
+            node.inputs.iter().for_each(|&input| used[input] = true);
+            check(tensor, node, &node.inputs.iter().map(|&input| graph.shape(input)).collect::<Vec<_>>())
         };
         check_node().map_err(|rule| Invalid { layer: node.name.clone(), rule })?;
     }
-    require(!read.contains(&false), "every tensor but the last must be read").map_err(whole)
+    require(!used.contains(&false), "every tensor must be read, or be an output").map_err(whole)
+}
+
+pub(crate) fn finite(values: &[f32]) -> Check {
+    require(values.iter().all(|value| value.is_finite()), "its parameters must be finite numbers")
+}
+
+pub(crate) fn by_channel(values: &[f32], output: Shape) -> Check {
+    require(values.len() == output.channels, "there must be one parameter for each channel").and(finite(values))
 }
 
 /// `arity` inputs, each of the output's shape.
@@ -55,7 +71,7 @@ pub(crate) fn elementwise(inputs: &[Shape], arity: usize, output: Shape) -> Chec
     require(inputs == vec![output; arity], "the inputs must have the output's shape")
 }
 
-fn window(window: Window, inputs: &[Shape], output: Shape) -> Check {
+pub(crate) fn window(window: Window, inputs: &[Shape], output: Shape) -> Check {
     let bounded = [window.rows, window.columns].iter().all(|axis| {
         count(&[axis.size, axis.dilation]).and(count(&[axis.stride])).is_some()
             && axis.padding.iter().all(|&padding| padding <= MAX_ELEMENTS)
@@ -68,35 +84,4 @@ fn window(window: Window, inputs: &[Shape], output: Shape) -> Check {
 pub(crate) fn pool(pool: Window, inputs: &[Shape], output: Shape) -> Check {
     window(pool, inputs, output)?;
     require(inputs[0].channels == output.channels, "a pool must keep its channels")
-}
-
-pub(crate) fn conv(kernel: Window, groups: usize, weights: usize, inputs: &[Shape], output: Shape) -> Check {
-    window(kernel, inputs, output)?;
-    let divides = inputs[0].channels.is_multiple_of(groups) && output.channels.is_multiple_of(groups);
-    require(divides, "the groups must divide the channels and the filters")?;
-    let expected = count(&[output.channels, kernel.taps(), inputs[0].channels / groups]);
-    require(expected == Some(weights), "there must be a weight for each tap of each filter")
-}
-
-pub(crate) fn dense(weights: usize, inputs: &[Shape], output: Shape) -> Check {
-    require(inputs.len() == 1 && output.pixels() == 1, "a dense layer must turn one input into a vector")?;
-    let expected = count(&[output.channels, inputs[0].elements()]);
-    require(expected == Some(weights), "there must be a weight for each input of each unit")
-}
-
-pub(crate) fn layout(layout: &Layout, inputs: &[Shape], output: Shape) -> Check {
-    let elements = inputs[0].elements();
-    let holds = match layout {
-        Layout::Concat => {
-            inputs.iter().all(|input| (input.height, input.width) == (output.height, output.width))
-                && inputs.iter().map(|input| input.channels).sum::<usize>() == output.channels
-        }
-        Layout::Reshape => inputs.len() == 1 && elements == output.elements(),
-        Layout::Reorder { sources } => {
-            inputs.len() == 1
-                && sources.len() == output.elements()
-                && sources.iter().all(|&source| (source as usize) < elements)
-        }
-    };
-    require(holds, "the output must be made of the inputs' elements")
 }

@@ -61,6 +61,17 @@ impl Window {
         [self.rows.padding, self.columns.padding]
     }
 
+    pub fn is_padded(self) -> bool {
+        self.padding() != [[0; 2]; 2]
+    }
+
+    /// With the padding of `other` too.
+    pub fn padded(self, other: Self) -> Self {
+        let widen =
+            |axis: Axis, by: Axis| Axis { padding: [0, 1].map(|side| axis.padding[side] + by.padding[side]), ..axis };
+        Self { rows: widen(self.rows, other.rows), columns: widen(self.columns, other.columns) }
+    }
+
     /// The output's shape, or `None` if the window does not fit.
     pub fn output(self, input: Shape, channels: usize) -> Option<Shape> {
         Some(Shape::new(self.rows.outputs(input.height)?, self.columns.outputs(input.width)?, channels))

@@ -30,7 +30,7 @@ fn check(seed: u64) -> Result<(), TestCaseError> {
     prop_assert!(plan.multipliers <= request.multipliers.unwrap());
     let trace = |frame: &Vec<i32>| {
         let mut tensors = model.reference(frame);
-        let scores = &tensors[model.graph.output()];
+        let scores = &tensors[model.graph.last()];
         let winner = scores.iter().position(|score| Some(score) == scores.iter().max()).unwrap();
         tensors.extend(request.output_class.then(|| vec![winner as i32]));
         tensors

@@ -4,7 +4,8 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use sw::fixed::{Correction, Format, Model, Op, Requantise, Rescale, Rounding};
-use sw::graph::{Graph, Layout, Node, Shape, Tensor};
+use sw::graph::{Graph, Node, Shape, Tensor};
+use sw::ops::{FixedConv, FixedDense, FixedMaxPool, Layout, Sum, SumPool};
 use sw::window::{Axis, Window};
 
 /// A network of a few small layers, and frames for it. The first two frames are the extreme codes.
@@ -39,30 +40,30 @@ pub fn stack(input: Shape, convs: &[(usize, usize)], units: usize, bits: u32) ->
     let (codes, scores) = (Format::new(bits, false, 1.0, 0), Format::new(16, true, 1.0, 0));
     let mut graph = Graph::new(input);
     for (index, &(kernel, filters)) in convs.iter().enumerate() {
-        let (shape, axis) = (graph.shape(graph.output()), Axis::valid(kernel, 1));
+        let (shape, axis) = (graph.output_frame(), Axis::valid(kernel, 1));
         let window = Window { rows: axis.same(shape.height), columns: axis.same(shape.width) };
         let weights = weights(filters * window.taps() * shape.channels);
-        let op = Op::Conv { window, groups: 1, weights, fill: 0, requantise: requantise(codes, bits) };
-        let conv = graph.push(format!("conv{index}"), &[graph.output()], Shape { channels: filters, ..shape }, op);
+        let op = Op::Conv(FixedConv { window, groups: 1, weights, fill: 0, requantise: requantise(codes, bits) });
+        let conv = graph.then(format!("conv{index}"), Shape { channels: filters, ..shape }, op);
         if index % 2 == 1 {
             let window = Window::square(Axis::valid(2, 2));
             graph.push(
                 format!("pool{index}"),
                 &[conv],
                 window.output(shape, filters).unwrap(),
-                Op::MaxPool { window, fill: 0 },
+                Op::MaxPool(FixedMaxPool { window, fill: 0 }),
             );
         }
     }
-    let weights = weights(units * graph.shape(graph.output()).elements());
+    let weights = weights(units * graph.output_frame().elements());
     graph.push(
         "dense",
-        &[graph.output()],
+        &[graph.last()],
         Shape::flat(units),
-        Op::Dense { weights, requantise: requantise(scores, 4) },
+        Op::Dense(FixedDense { weights, requantise: requantise(scores, 4) }),
     );
-    let formats = [vec![Format::new(8, false, 1.0, 0)], vec![codes; graph.output() - 1], vec![scores]].concat();
-    Model { float_tensors: vec![None; formats.len()], graph, formats, ..Model::new(input, scores) }
+    let formats = [vec![Format::new(8, false, 1.0, 0)], vec![codes; graph.nodes.len() - 1], vec![scores]].concat();
+    Model::of(graph, formats)
 }
 
 struct Grower {
@@ -74,7 +75,7 @@ struct Grower {
 
 impl Grower {
     fn grow(&mut self) {
-        let last = self.model.graph.output();
+        let last = self.model.graph.last();
         let (shape, format) = (self.model.graph.shape(last), self.model.formats[last]);
         let fill = self.rng.random_range(format.low..=format.high);
         match self.rng.random_range(0..16) {
@@ -85,28 +86,32 @@ impl Grower {
             6 | 7 => {
                 let units = self.rng.random_range(1..=12);
                 let weights = self.weights(units * shape.elements());
-                self.requantised(&[last], Shape::flat(units), None, |requantise| Op::Dense {
-                    weights: weights.clone(),
-                    requantise,
+                self.requantised(&[last], Shape::flat(units), None, |requantise| {
+                    Op::Dense(FixedDense { weights: weights.clone(), requantise })
                 });
             }
             8 | 9 => {
                 let window = self.pool_window(shape);
-                self.push(&[last], window.output(shape, shape.channels).unwrap(), Op::MaxPool { window, fill }, format);
+                self.push(
+                    &[last],
+                    window.output(shape, shape.channels).unwrap(),
+                    Op::MaxPool(FixedMaxPool { window, fill }),
+                    format,
+                );
             }
             10 | 11 => {
                 let window = self.pool_window(shape);
                 let output = window.output(shape, shape.channels).unwrap();
-                self.requantised(&[last], output, None, |requantise| Op::SumPool { window, fill, requantise });
+                self.requantised(&[last], output, None, |requantise| Op::SumPool(SumPool { window, fill, requantise }));
             }
             12 => {
                 let branch = self.branch(last, Some(shape.channels));
-                self.requantised(&[branch, last], shape, None, |requantise| Op::Sum { requantise });
+                self.requantised(&[branch, last], shape, None, |requantise| Op::Sum(Sum { requantise }));
             }
             13 => {
                 let branch = self.branch(last, None);
                 let shape = self.model.graph.shape(branch);
-                let branch = self.requantised(&[branch], shape, Some(format), |requantise| Op::Sum { requantise });
+                let branch = self.requantised(&[branch], shape, Some(format), |requantise| Op::Sum(Sum { requantise }));
                 let mut inputs = [last, branch, last][..self.rng.random_range(2..=3)].to_vec();
                 inputs.shuffle(&mut self.rng);
                 let channels = inputs.iter().map(|&input| self.model.graph.shape(input).channels).sum();
@@ -190,12 +195,8 @@ impl Grower {
         let filters = filters.unwrap_or(groups * self.rng.random_range(1..=if groups == 1 { 11 } else { 2 }));
         let weights = self.weights(filters * window.taps() * shape.channels / groups);
         let fill = self.rng.random_range(format.low..=format.high);
-        self.requantised(&[from], window.output(shape, filters).unwrap(), None, |requantise| Op::Conv {
-            window,
-            groups,
-            weights: weights.clone(),
-            fill,
-            requantise,
+        self.requantised(&[from], window.output(shape, filters).unwrap(), None, |requantise| {
+            Op::Conv(FixedConv { window, groups, weights: weights.clone(), fill, requantise })
         })
     }
 
@@ -259,8 +260,8 @@ impl Grower {
     }
 
     fn push(&mut self, inputs: &[Tensor], shape: Shape, op: Op, format: Format) -> Tensor {
-        let output = self.model.push(format!("layer {}", self.model.graph.output()), inputs, shape, op, format);
-        let codes = self.evaluate(&self.model.graph.nodes[output - 1]);
+        let output = self.model.push(format!("layer {}", self.model.graph.nodes.len()), inputs, shape, op, format);
+        let codes = self.evaluate(&self.model.graph[output]);
         self.traces.iter_mut().zip(codes).for_each(|(tensors, codes)| tensors.push(codes));
         output
     }

@@ -11,8 +11,9 @@ use std::collections::HashMap;
 use std::sync::Mutex;
 use sw::architecture::{Architecture, Bits, Layer};
 use sw::fixed::Model;
-use sw::float::Activation;
+use sw::float;
 use sw::graph::Shape;
+use sw::ops::{Activation, MaxPool};
 use sw::quantise::{Meaning, Precision, quantise, random_frames};
 use sw::window::{Axis, Window};
 use systole::plan::{Plan, Request, plan};
@@ -21,22 +22,22 @@ use systole::plan::{Plan, Request, plan};
 pub fn small_network(frames: usize) -> (Model, Vec<Vec<i32>>) {
     let bits = Bits { weights: 8, activations: 8 };
     let square = |axis| Window { rows: axis, columns: axis };
-    let conv = |size| Layer::Conv { window: square(Axis::valid(3, 1).same(size)), groups: 1, bits };
+    let conv = |size| Layer::conv(square(Axis::valid(3, 1).same(size)), 1, bits);
     let layers = [
         ("conv", Shape::new(6, 6, 4), conv(6)),
-        ("relu", Shape::new(6, 6, 4), Layer::Activation(Activation::Relu)),
-        ("pool", Shape::new(3, 3, 4), Layer::MaxPool { window: square(Axis::valid(2, 2)) }),
+        ("relu", Shape::new(6, 6, 4), Layer::Frozen(float::Op::Activation(Activation::Relu))),
+        ("pool", Shape::new(3, 3, 4), Layer::Frozen(float::Op::MaxPool(MaxPool { window: square(Axis::valid(2, 2)) }))),
         ("mix", Shape::new(3, 3, 8), conv(3)),
-        ("dense", Shape::flat(10), Layer::Dense { bits }),
+        ("dense", Shape::flat(10), Layer::dense(bits)),
     ];
     let mut architecture = Architecture::new(Shape::new(6, 6, 1));
     for (name, shape, layer) in layers {
-        architecture.push(name, &[architecture.output()], shape, layer);
+        architecture.then(name, shape, layer);
     }
-    let data = random_frames(architecture.input, [0.0, 255.0], frames.max(64));
+    let data = random_frames(architecture.frame(), [0.0, 255.0], frames.max(64));
     let model =
-        quantise(&sw::train::untrained(&architecture, 0), &data, &Precision::uniform(8), Meaning::Values).unwrap();
-    let codes = |frame| model.input().codes(&data.frame(frame));
+        quantise(&sw::train::untrained(&architecture, 0), &data, &Precision::uniform(8), &[Meaning::Values]).unwrap();
+    let codes = |frame| model.encode(&data.frame(frame));
     let frames = (0..frames).map(codes).collect();
     (model, frames)
 }

@@ -124,9 +124,10 @@ pub fn refresh(folder: &mut Folder, settings: &spec::Hardware, progress: &dyn Pr
         progress.start("Hardware", 0);
         let (summary, (_, model)) = (folder.required::<Summary>(Stage::Model)?, model::load_weights(folder)?);
         let (plan, hardware) = plan(&summary.name, &model, settings)?;
-        let (frames, engine) = (model::stored_frames(folder, &summary, model.graph.input)?, infer::Fixed::new(&model));
+        let (frames, engine) =
+            (model::stored_frames(folder, &summary, model.graph.frame())?, infer::Fixed::new(&model));
         let example = |frame| {
-            let input = model.input().codes(&frames.frame(frame));
+            let input = model.encode(&frames.frame(frame));
             Example { output: hardware.expected(&engine, &input).pop().unwrap_or_default(), input }
         };
         let examples: Vec<_> = (0..frames.frames().min(emit::example_frames(&model))).map(example).collect();

@@ -33,7 +33,7 @@ pub fn predict(root: &Path, data: &Path, engine: &Engine, output: &Path, progres
     let destination = Inputs::frames(data).output(output, root)?;
     check_unaltered(&folder, &[(Stage::Model, model::WEIGHTS)])?;
     let (summary, (float, fixed)) = (folder.required::<Summary>(Stage::Model)?, model::load_weights(&folder)?);
-    let (path, data) = (data, model::load_frames(data, &summary, float.input)?);
+    let (path, data) = (data, model::load_frames(data, &summary, float.frame())?);
     let saturated = match engine {
         Engine::Float => 0,
         Engine::Fixed | Engine::Board(_) => model::saturated_inputs(&summary, &fixed, &data, path)?,
@@ -50,7 +50,7 @@ pub fn predict(root: &Path, data: &Path, engine: &Engine, output: &Path, progres
             (on_board(port, &hardware, &fixed, &data, progress)?, hardware.gives_class())
         }
     };
-    let port = &summary.ports.output;
+    let port = &summary.ports.outputs[0];
     let (predictions, values, dims) = match are_classes {
         true => (values.iter().map(|&class| class as u32).collect(), values, &[1][..]),
         false => (infer::predictions(&values, port.elements()), port.from_stream(&values), &port.dims[..]),
@@ -70,8 +70,8 @@ fn on_board(
     let (board, mut values) = (Connection::open(port, hardware)?, Vec::new());
     progress.start("Board", data.frames());
     for frame in 0..data.frames() {
-        let codes = board.exchange(&model.input().codes(&data.frame(frame)))?;
-        values.extend(if hardware.gives_class() { vec![codes[0] as f32] } else { model.output().reals(&codes) });
+        let codes = board.exchange(&model.encode(&data.frame(frame)))?;
+        values.extend(if hardware.gives_class() { vec![codes[0] as f32] } else { model.decode(&codes) });
         progress.advance(frame + 1, "");
     }
     Ok(values)

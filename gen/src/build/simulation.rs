@@ -115,15 +115,15 @@ fn run(
     let (summary, hardware): (Summary, Hardware) = (folder.required(Stage::Model)?, folder.required(Stage::Hardware)?);
     let (float, fixed) = model::load_weights(folder)?;
     let data = match &trial.data {
-        Some(path) => model::load_frames(path, &summary, float.input)?,
-        None => model::stored_frames(folder, &summary, float.input)?,
+        Some(path) => model::load_frames(path, &summary, float.frame())?,
+        None => model::stored_frames(folder, &summary, float.frame())?,
     };
     let wanted = trial.frames.unwrap_or((USUAL_MACS / hardware.macs_per_frame.max(1)).max(FEWEST_FRAMES));
     if trial.frames.is_some_and(|frames| frames > data.frames()) {
         progress.note(&format!("There are only {} frames to simulate", data.frames()));
     }
     let data = if wanted < data.frames() { { data }.select(&Vec::from_iter(0..wanted)) } else { data };
-    let (frames, input) = (data.frames(), |frame: usize| fixed.input().codes(&data.frame(frame)));
+    let (frames, input) = (data.frames(), |frame: usize| fixed.encode(&data.frame(frame)));
     let source = trial.data.as_deref().unwrap_or(Path::new("the test set"));
     let saturated_inputs = model::saturated_inputs(&summary, &fixed, &data, source)?;
 
@@ -162,7 +162,7 @@ fn run(
         (Vec::new(), (!hardware.gives_class()).then(|| FloatError::new(&float, &data)));
     let inspect = |codes: &[i32]| match &mut float_error {
         Some(float_error) => {
-            let reals = fixed.output().reals(codes);
+            let reals = fixed.decode(codes);
             predictions.extend(infer::predictions(&reals, reals.len()));
             float_error.add(&reals);
         }
@@ -199,7 +199,7 @@ struct FloatError<'a> {
 impl<'a> FloatError<'a> {
     fn new(model: &'a float::Model, data: &'a Dataset) -> Self {
         let frames = data.frames();
-        let size = model.input.elements().max(model.shape(model.output()).elements());
+        let size = model.frame().elements().max(model.output_frame().elements());
         let (engine, step) = (infer::Float::new(model), FLOAT_ELEMENTS.div_ceil(size));
         let outputs =
             move |first: usize| engine.outputs(&data.select(&Vec::from_iter(first..frames.min(first + step))));

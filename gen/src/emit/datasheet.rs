@@ -6,11 +6,12 @@ use crate::model::Port;
 use crate::plan::{LayerPlan, Plan};
 use hw::blocks::{Block, Stream};
 use sw::fixed::Model;
+use sw::graph::Tensor;
 
 pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> String {
     let design = &plan.design;
     let ports = Port::both(model);
-    let [input, scores] = [(&ports[0], 0), (&ports[1], model.graph.output())].map(|(port, tensor)| {
+    let [input, scores] = [(&ports[0], Tensor::INPUT), (&ports[1], model.graph.last())].map(|(port, tensor)| {
         let meaning = if port.differing_channels().is_some() { "by channel, as below".into() } else { value(port, 0) };
         (model.graph.shape(tensor).to_string(), meaning)
     });

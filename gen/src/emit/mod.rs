@@ -18,7 +18,7 @@ const EXAMPLE_CODES: usize = 1 << 20;
 
 /// How many examples to give: at least one at full rate, and one under pauses.
 pub fn example_frames(model: &Model) -> usize {
-    let codes = model.graph.input.elements() + model.graph.shape(model.graph.output()).elements();
+    let codes = model.graph.frame().elements() + model.graph.output_frame().elements();
     (EXAMPLE_CODES / codes).clamp(2, EXAMPLE_FRAMES)
 }
 

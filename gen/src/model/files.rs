@@ -50,7 +50,7 @@ pub fn load_frames(path: &Path, summary: &Summary, input: Shape) -> Result<Datas
     }
     match &summary.sensor {
         Some(sensor) if !samples.codes => Ok(sensor.play(samples, &summary.classes)?),
-        _ => arrange(samples, &summary.ports.input, input, &summary.classes),
+        _ => arrange(samples, &summary.ports.inputs[0], input, &summary.classes),
     }
 }
 

@@ -57,14 +57,14 @@ pub(super) fn quantise(
 ) -> Result<(fixed::Model, Option<Fidelity>)> {
     let Origin { float, calibration, train, test, meaning, .. } = origin;
     let frames = train.as_ref().unwrap_or(test);
-    let unchecked = || quantise::quantise(float, frames, precision, *meaning).map_err(refusal);
+    let unchecked = || quantise::quantise(float, frames, precision, &[*meaning]).map_err(refusal);
     progress.start("Fixed point", 0);
     if !origin.has_data {
         return Ok((unchecked()?, None));
     }
     let is_random = *calibration == Calibration::RandomInputs;
     let evidence = Evidence { calibration: frames, is_random, test: train.as_ref().map(|_| test) };
-    let fitted = quantise::fit(float, evidence, precision, *meaning, &|trials| {
+    let fitted = quantise::fit(float, evidence, precision, &[*meaning], &|trials| {
         if trials == 1 {
             progress.start(SEARCH, 0);
         }
@@ -88,7 +88,7 @@ pub(super) fn quantise(
 }
 
 fn count(model: &fixed::Model, calibrated: Option<[f32; 2]>, data: &Dataset, name: &str) -> Result<usize> {
-    quantise::saturated(model.input(), calibrated, data)
+    quantise::saturated(model.input(0), calibrated, data)
         .map_err(|units| Error::input(format!("{name}: {units}")).help(units.cure()))
 }
 

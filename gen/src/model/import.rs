@@ -6,8 +6,9 @@ use crate::error::{Error, Result};
 use crate::progress::Progress;
 use crate::spec::{Model, Output, Spec};
 use sw::data::{Dataset, Provenance, Samples, Source};
-use sw::float::{Activation, Op};
+use sw::float::Op;
 use sw::onnx::{Imported, Preprocessing};
+use sw::ops::Activation;
 use sw::quantise::{Meaning, hold_out, own_input_range, random_frames};
 
 const RANDOM_FRAMES: usize = 128;
@@ -22,8 +23,8 @@ pub fn import(spec: &Spec, model: &Model, progress: &dyn Progress) -> Result<Ori
     let imported = read(model)?;
     // The stand-in finds any width that has no effect.
     super::stand_in_for(&imported.model, model.range, &spec.precision)?;
-    let own_range = own_input_range(&imported.model);
-    let random = |range| random_frames(imported.model.input, range, RANDOM_FRAMES);
+    let own_range = own_input_range(&imported.model).map(|ranges| ranges[0]);
+    let random = |range| random_frames(imported.model.frame(), range, RANDOM_FRAMES);
     let (train, test, provenance) = match (&spec.data, model.range.or(own_range)) {
         (Some(source), range) => {
             let (train, test, provenance) = frames(source, &imported, range.is_none())?;
@@ -45,7 +46,7 @@ pub fn import(spec: &Spec, model: &Model, progress: &dyn Progress) -> Result<Ori
         (None, None, None) => Calibration::TestSet,
     };
     let Imported { model: float, ports, softmax } = imported;
-    let output = float.shape(float.output());
+    let (output, softmax) = (float.output_frame(), softmax[0]);
     let has_labels = train.iter().chain([&test]).any(|set| set.labels.is_some());
     let by_frame = (has_labels || spec.hardware.output == Some(Output::Class)).then_some(output.elements());
     let classes = by_frame.or(softmax.filter(|scores| [output.channels, output.elements()].contains(scores)));
@@ -67,10 +68,10 @@ pub fn import(spec: &Spec, model: &Model, progress: &dyn Progress) -> Result<Ori
 
 /// Whether the model's output is one probability, which tells two classes apart.
 fn is_alarm(model: &sw::float::Model) -> bool {
-    let rounds = |op: &Op| matches!(op, Op::Quantise(_) | Op::Round(_) | Op::Layout(_));
+    let rounds = |op: &Op| matches!(op, Op::Quantise(_) | Op::Layout(_));
     let last = model.nodes.iter().rfind(|node| !rounds(&node.op)).map(|node| &node.op);
     let probabilities = [Activation::Sigmoid, Activation::Clip { low: 0.0, high: 1.0 }].map(Op::Activation);
-    model.shape(model.output()).elements() == 1 && last.is_some_and(|op| probabilities.contains(op))
+    model.output_frame().elements() == 1 && last.is_some_and(|op| probabilities.contains(op))
 }
 
 /// The calibration frames if they are apart from the test frames, and the test frames. One set that `calibrates`
@@ -80,10 +81,10 @@ fn frames(
     Imported { model, ports, softmax }: &Imported,
     calibrates: bool,
 ) -> Result<(Option<Dataset>, Dataset, Provenance)> {
-    let output = model.shape(model.output());
-    let (mut first, mut second) = source.samples(model.input)?;
+    let output = model.output_frame();
+    let (mut first, mut second) = source.samples(model.frame())?;
     for samples in [&mut first].into_iter().chain(&mut second) {
-        samples.labels.take_if(|labels| labels.are_quantities() && softmax.is_none());
+        samples.labels.take_if(|labels| labels.are_quantities() && softmax[0].is_none());
     }
     let labelled = second.as_ref().filter(|_| first.labels.is_none()).unwrap_or(&first);
     let classes = match (output.pixels(), output.channels) {
@@ -98,7 +99,7 @@ fn frames(
     };
     let dataset = |mut samples: Samples| {
         samples.labels.take_if(|_| classes.is_empty());
-        arrange(samples, &ports.input, model.input, &classes)
+        arrange(samples, &ports.inputs[0], model.frame(), &classes)
     };
     let (schema, recordings) = (source.schema(&first), first.recordings.clone());
     let (first, second) = (dataset(first)?, second.map(dataset).transpose()?);

@@ -153,7 +153,7 @@ pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> 
 
     let accuracy = test.labels.as_ref().map(|labels| {
         let outputs = [infer::Float::new(&float).outputs(&test), infer::Fixed::new(&fixed).reals(&test)];
-        let [by_float, by_fixed] = outputs.map(|outputs| infer::predictions(&outputs, ports.output.elements()));
+        let [by_float, by_fixed] = outputs.map(|outputs| infer::predictions(&outputs, ports.outputs[0].elements()));
         files.extend(score::figures(&test, labels, &by_fixed));
         Accuracy { float: infer::accuracy(&by_float, labels), fixed: infer::accuracy(&by_fixed, labels) }
     });
@@ -194,8 +194,8 @@ pub fn stand_in(spec: &Spec) -> Result<fixed::Model> {
 }
 
 fn stand_in_for(float: &float::Model, range: Option<[f32; 2]>, precision: &Precision) -> Result<fixed::Model> {
-    let range = range.or_else(|| quantise::own_input_range(float)).unwrap_or([0.0, 255.0]);
-    quantise::stand_in(float, range, precision).map_err(fixed_point::refusal)
+    let range = range.or_else(|| Some(quantise::own_input_range(float)?[0])).unwrap_or([0.0, 255.0]);
+    quantise::stand_in(float, &vec![range; float.inputs.len()], precision).map_err(fixed_point::refusal)
 }
 
 /// Changes when anything that [`make`] reads does.

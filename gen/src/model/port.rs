@@ -71,10 +71,7 @@ impl Port {
 
     /// A model's input and its output.
     pub fn both(model: &Model) -> [Self; 2] {
-        [
-            Self::new(model.graph.input, model.input()),
-            Self::new(model.graph.shape(model.graph.output()), model.output()),
-        ]
+        [Self::new(model.graph.frame(), model.input(0)), Self::new(model.graph.output_frame(), model.output(0))]
     }
 
     /// The same values on a stream of the design.

@@ -8,6 +8,7 @@ use hw::blocks::{Block, Stream};
 use hw::design::{Design, Input, Layer, Placement};
 use hw::hdl::{Names, identifier};
 use sw::fixed::Model;
+use sw::graph::Tensor;
 
 /// A price at which one multiplier fewer is worth any logic.
 pub const SCARCE: f64 = 1e7;
@@ -41,6 +42,10 @@ pub fn least(mut low: usize, mut high: usize, mut passes: impl FnMut(usize) -> b
 
 impl<'a> Drafter<'a> {
     pub fn new(model: &'a Model, request: &'a Request, prices: Prices) -> Result<Self, Error> {
+        let resizes = model.graph.nodes.iter().any(|node| matches!(node.op, sw::fixed::Op::Resize(_)));
+        if resizes || model.graph.inputs.len() > 1 || model.graph.outputs.len() > 1 {
+            return Err(Error::Unsupported);
+        }
         let tasks: Vec<_> = (0..model.graph.nodes.len()).map(|node| Task::new(model, node)).collect();
         for task in &tasks {
             let bits = task.sums.bits() + task.requantiser.as_ref().map_or(0, |it| it.multipliers().bits());
@@ -66,14 +71,14 @@ impl<'a> Drafter<'a> {
     }
 
     /// A tensor at one pixel in each beat.
-    fn widest(&self, tensor: usize) -> Stream {
+    fn widest(&self, tensor: Tensor) -> Stream {
         let (shape, range) = (self.model.graph.shape(tensor), range(self.model.formats[tensor]));
         Stream { pixels: shape.pixels(), channels: shape.channels, lanes: shape.channels, range }
     }
 
     /// The period at which the largest tensor passes a pixel in each cycle.
     fn pixel_rate(&self) -> usize {
-        (0..=self.tasks.len()).map(|tensor| self.widest(tensor).pixels).fold(1, usize::max)
+        self.model.graph.tensors().map(|tensor| self.widest(tensor).pixels).fold(1, usize::max)
     }
 
     /// No design has a shorter period.
@@ -88,7 +93,7 @@ impl<'a> Drafter<'a> {
                 .max(summary::window(task.node).map_or(0, |it| it.taps()));
             (task.node.shape.elements() * work.max(16)).max(task.input.elements())
         };
-        2 * self.tasks.iter().map(cycles).fold(self.model.graph.input.elements(), usize::max)
+        2 * self.tasks.iter().map(cycles).fold(self.model.graph.frame().elements(), usize::max)
     }
 
     /// The fewest multipliers that keep this period, if any do.
@@ -109,7 +114,7 @@ impl<'a> Drafter<'a> {
 
     /// The cheapest layers that keep this period, if all can.
     pub fn draft(&self, cycles: usize, mut prices: Prices) -> Option<Draft> {
-        let input = self.widest(0);
+        let input = self.widest(Tensor::INPUT);
         let input = Stream { lanes: Chain::new(input, cycles).fewest_lanes(input.channels)?, ..input };
         let (mut streams, mut layers) = (vec![input], Vec::new());
         for (task, pinned) in self.tasks.iter().zip(&self.pinned) {
@@ -136,8 +141,8 @@ impl<'a> Drafter<'a> {
         Design::OWN_INSTANCES.iter().for_each(|name| drop(names.claim(name)));
         let streams: Vec<_> = std::iter::once(draft.input).chain(draft.layers.iter().map(|it| it.output)).collect();
         let layer = |(task, built): (&Task<'_>, &Built)| {
-            let input = |(&tensor, blocks): (&usize, &Vec<Block>)| Input {
-                tensor,
+            let input = |(&tensor, blocks): (&Tensor, &Vec<Block>)| Input {
+                tensor: tensor.index(),
                 stream: streams[tensor],
                 blocks: blocks.clone(),
             };

@@ -9,7 +9,8 @@ use hw::blocks::{
 };
 use hw::circuit::Range;
 use sw::fixed::{Format, Model, Op, Rounding};
-use sw::graph::{Layout, Node, Shape};
+use sw::graph::{Node, Shape};
+use sw::ops::{FixedConv, FixedMaxPool, Layout, SumPool};
 use sw::window::Window;
 
 pub fn range(format: Format) -> Range {
@@ -91,11 +92,11 @@ impl<'a> Task<'a> {
         let inputs = || node.inputs.iter().map(|&tensor| range(model.formats[tensor]));
         let (weights, input) = (node.op.weights(), range(model.formats[node.inputs[0]]));
         let sums = match &node.op {
-            Op::Conv { .. } | Op::Dense { .. } => weights
+            Op::Conv(_) | Op::Dense(_) => weights
                 .chunks(weights.len() / node.shape.channels)
                 .map(|filter| dot_range(filter.iter().map(|&weight| weight.into()), input))
                 .fold(Range::BIT, Range::union),
-            Op::SumPool { window, .. } => dot_range([window.taps() as i64], input),
+            Op::SumPool(SumPool { window, .. }) => dot_range([window.taps() as i64], input),
             _ => Range::new(inputs().map(|it| it.low).sum(), inputs().map(|it| it.high).sum()),
         };
         let weights = Range::spanning(weights.iter().map(|&weight| weight.into()).chain([0]));
@@ -108,24 +109,27 @@ impl<'a> Task<'a> {
         let site = Site { task: self, cycles, prices };
         let mut rescaling_multipliers = 0;
         let (block, multipliers) = match &self.node.op {
-            Op::Conv { window, groups, fill, .. }
+            Op::Conv(FixedConv { window, groups, fill, .. })
                 if *groups > 1 && [self.input.channels, self.node.shape.channels] == [*groups; 2] =>
             {
                 let weights = self.node.op.weights().to_vec();
                 site.channelwise(&mut chains[0], *window, *fill, Reduction::Weighted { weights, in_dsp: 0 })?
             }
-            Op::Conv { window, groups, fill, .. } => site.conv(&mut chains[0], site.axes(*window), *groups, *fill)?,
-            Op::Dense { .. } => {
+            Op::Conv(FixedConv { window, groups, fill, .. }) => {
+                site.conv(&mut chains[0], site.axes(*window), *groups, *fill)?
+            }
+            Op::Dense(_) => {
                 chains[0].reshape(self.input.elements())?;
                 site.conv(&mut chains[0], [Axis::POINT; 2], 1, inputs[0].range.low as i32)?
             }
-            Op::MaxPool { window, fill } => site.pool(&mut chains[0], *window, *fill, Reduction::Max)?,
-            Op::SumPool { window, fill, .. } => site.pool(&mut chains[0], *window, *fill, Reduction::Sum)?,
-            Op::Sum { .. } => {
+            Op::MaxPool(FixedMaxPool { window, fill }) => site.pool(&mut chains[0], *window, *fill, Reduction::Max)?,
+            Op::SumPool(SumPool { window, fill, .. }) => site.pool(&mut chains[0], *window, *fill, Reduction::Sum)?,
+            Op::Sum(_) => {
                 let (block, count) = site.elementwise(&mut chains)?;
                 rescaling_multipliers = count;
                 (block, MultiplierUse::default())
             }
+            Op::Resize(_) => return None,
             Op::Layout(layout) => (site.layout(&mut chains, layout)?, MultiplierUse::default()),
         };
         if chains.len() > 1 {

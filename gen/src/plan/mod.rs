@@ -105,6 +105,8 @@ pub enum Error {
     TooWide { layer: String, bits: u32, limit: u32 },
     #[error("there is no layer `{0}` to give multipliers to")]
     NoSuchLayer(String),
+    #[error("the hardware has one input, one output and no Resize")]
+    Unsupported,
     #[error("{0}: a layer with weights needs at least one multiplier")]
     LayerNeedsMultiplier(String),
 }

@@ -2,30 +2,29 @@
 
 use hw::blocks::{Block, Reduction};
 use sw::fixed::Op;
-use sw::graph::{Layout, Node, Shape};
+use sw::graph::{Node, Shape};
+use sw::ops::{FixedMaxPool, Layout};
 use sw::window::Window;
 
 pub fn window(node: &Node<Op>) -> Option<Window> {
-    match node.op {
-        Op::Conv { window, .. } | Op::MaxPool { window, .. } | Op::SumPool { window, .. } => Some(window),
-        Op::Dense { .. } | Op::Sum { .. } | Op::Layout(_) => None,
-    }
+    node.op.window().map(|(window, _)| window)
 }
 
 /// What the layer computes, and how.
 pub fn describe(node: &Node<Op>, input: Shape, blocks: &[Block]) -> String {
     let kind = match (&node.op, &blocks[0]) {
-        (Op::Conv { .. }, Block::Channelwise(_)) => "depthwise conv",
-        (Op::Conv { .. }, _) => "conv",
-        (Op::Dense { .. }, _) => "dense",
-        (Op::MaxPool { window, .. }, _) if window.taps() == 1 => "pad",
-        (Op::MaxPool { .. }, _) => "max-pool",
-        (Op::SumPool { .. }, _) => "average pool",
-        (Op::Sum { .. }, _) if node.inputs.len() == 1 => "rescale",
-        (Op::Sum { .. }, _) => "add",
+        (Op::Conv(_), Block::Channelwise(_)) => "depthwise conv",
+        (Op::Conv(_), _) => "conv",
+        (Op::Dense(_), _) => "dense",
+        (Op::MaxPool(FixedMaxPool { window, .. }), _) if window.taps() == 1 => "pad",
+        (Op::MaxPool(_), _) => "max-pool",
+        (Op::SumPool(_), _) => "average pool",
+        (Op::Sum(_), _) if node.inputs.len() == 1 => "rescale",
+        (Op::Sum(_), _) => "add",
         (Op::Layout(Layout::Concat), _) => "concat",
         (Op::Layout(Layout::Reshape), _) => "reshape",
         (Op::Layout(Layout::Reorder { .. }), _) => "reorder",
+        (Op::Resize(_), _) => "resize",
     };
     let size = window(node).map_or(String::new(), |it| format!("{}x{} ", it.rows.size, it.columns.size));
     let how = blocks.iter().filter_map(method).map(|method| format!("; {method}"));

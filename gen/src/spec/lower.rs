@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use sw::architecture::{Architecture, Bits, Layer as Op};
 use sw::float;
 use sw::graph::{Shape, Tensor};
+use sw::ops::{AveragePool, MaxPool};
 use sw::window::{Axis, Window};
 
 pub const MAX_SIDE: usize = 16_384;
@@ -42,7 +43,7 @@ pub fn lower(
         elements: 0,
         softmax: None,
     };
-    let output = lowering.chain(layers, &key, 0)?;
+    let output = lowering.chain(layers, &key, Tensor::INPUT)?;
     let shape = lowering.graph.shape(output);
     if lowering.weights == 0 || shape.pixels() != 1 || shape.channels < 2 {
         let last = layers.len().checked_sub(1).map_or(key.clone(), |last| key.index(last));
@@ -103,19 +104,21 @@ impl Lowering<'_> {
             }
             Layer::MaxPool(pool) => {
                 let window = pool_window(&at.field("max_pool"), shape, pool)?;
-                self.pool(at, &pool.name, input, window, Op::MaxPool { window })
+                self.pool(at, &pool.name, input, window, Op::Frozen(float::Op::MaxPool(MaxPool { window })))
             }
             Layer::AveragePool(pool) => {
                 let window = pool_window(&at.field("average_pool"), shape, pool)?;
-                self.pool(at, &pool.name, input, window, Op::AveragePool { window })
+                self.pool(at, &pool.name, input, window, Op::Frozen(float::Op::AveragePool(AveragePool::new(window))))
             }
-            Layer::GlobalMaxPool(pool) => self.pool(at, &pool.name, input, whole, Op::MaxPool { window: whole }),
+            Layer::GlobalMaxPool(pool) => {
+                self.pool(at, &pool.name, input, whole, Op::Frozen(float::Op::MaxPool(MaxPool { window: whole })))
+            }
             Layer::GlobalAveragePool(pool) => {
-                self.pool(at, &pool.name, input, whole, Op::AveragePool { window: whole })
+                self.pool(at, &pool.name, input, whole, Op::Frozen(float::Op::AveragePool(AveragePool::new(whole))))
             }
             Layer::BatchNorm(norm) => {
                 let name = self.name("batch_norm", &norm.name);
-                self.push(at, name, &[input], shape, Op::BatchNorm)
+                self.push(at, name, &[input], shape, Op::BatchNorm(()))
             }
             Layer::Dropout(dropout) if (0.0..1.0).contains(&dropout.rate) => {
                 let name = self.name("dropout", &None);
@@ -187,12 +190,10 @@ impl Lowering<'_> {
         }
         let bits = self.bits_of(&name);
         let (op, shape, inputs) = match convolution {
-            Some((window, groups)) => (
-                Op::Conv { window, groups, bits },
-                output(window, from, filters),
-                window.taps() * from.channels / groups,
-            ),
-            None => (Op::Dense { bits }, Shape::flat(filters), from.elements()),
+            Some((window, groups)) => {
+                (Op::conv(window, groups, bits), output(window, from, filters), window.taps() * from.channels / groups)
+            }
+            None => (Op::dense(bits), Shape::flat(filters), from.elements()),
         };
         self.weights += inputs * filters;
         if self.weights > MAX_WEIGHTS {
@@ -201,7 +202,7 @@ impl Lowering<'_> {
         }
         let mut tensor = self.push(key, name.clone(), &[input], shape, op)?;
         if shared.batch_norm {
-            tensor = self.push(key, format!("{name}_norm"), &[tensor], shape, Op::BatchNorm)?;
+            tensor = self.push(key, format!("{name}_norm"), &[tensor], shape, Op::BatchNorm(()))?;
         }
         self.activation(&key.field("activation"), format!("{name}_activation"), tensor, shared.activation)
     }
@@ -214,7 +215,7 @@ impl Lowering<'_> {
                 Err(Key::parse(section).field(name).mistake(message).help(suggestion(name, &names)))
             })
         };
-        let weighted = |op: &Op| matches!(op, Op::Conv { .. } | Op::Dense { .. });
+        let weighted = |op: &Op| matches!(op, Op::Weighted(_));
         check("precision.layers", self.overrides.precision.keys().collect(), "layer", |_| true)?;
         check("hardware.layers", self.overrides.hardware.keys().collect(), "conv or dense layer", weighted)
     }
@@ -236,13 +237,13 @@ impl Lowering<'_> {
                 self.softmax = Some(key.clone());
                 return Ok(input);
             }
-            Activation::Relu => float::Activation::Relu,
-            Activation::Relu6 => float::Activation::Clip { low: 0.0, high: 6.0 },
-            Activation::LeakyRelu => float::Activation::LeakyRelu { slope: 0.2 },
-            Activation::Sigmoid => float::Activation::Sigmoid,
-            Activation::Tanh => float::Activation::Tanh,
+            Activation::Relu => sw::ops::Activation::Relu,
+            Activation::Relu6 => sw::ops::Activation::Clip { low: 0.0, high: 6.0 },
+            Activation::LeakyRelu => sw::ops::Activation::LeakyRelu { slope: 0.2 },
+            Activation::Sigmoid => sw::ops::Activation::Sigmoid,
+            Activation::Tanh => sw::ops::Activation::Tanh,
         };
-        self.push(key, name, &[input], self.graph.shape(input), Op::Activation(function))
+        self.push(key, name, &[input], self.graph.shape(input), Op::Frozen(float::Op::Activation(function)))
     }
 
     fn residual(&mut self, key: &Key, block: &Residual, input: Tensor) -> Result<Tensor, Mistake> {

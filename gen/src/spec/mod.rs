@@ -196,7 +196,7 @@ impl Layers {
 
     /// Quantisation-aware training gives each pool and lone activation the width of the layer before it.
     fn check_widths(&self, input_bits: u32, overrides: &Overrides) -> Result<(), Mistake> {
-        let has_width = |op: &Layer| matches!(op, Layer::Conv { .. } | Layer::Dense { .. } | Layer::Add { .. });
+        let has_width = |op: &Layer| matches!(op, Layer::Weighted(_) | Layer::Add { .. });
         let mut others = self.architecture.nodes.iter().filter(|node| !has_width(&node.op));
         let set = others.find(|node| overrides.precision.contains_key(&node.name));
         set.filter(|_| is_quantisation_aware(&self.architecture, &self.recipe, input_bits)).map_or(Ok(()), |node| {
@@ -206,7 +206,7 @@ impl Layers {
     }
 
     pub fn classes(&self) -> usize {
-        self.architecture.shape(self.architecture.output()).channels
+        self.architecture.output_frame().channels
     }
 }
 

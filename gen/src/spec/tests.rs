@@ -133,12 +133,23 @@ precision: {weights: 6, layers: {residual1: {activations: 5}}}",
     assert_eq!(spec.hardware.layers["wide"].multipliers, 5);
     assert_eq!(spec.precision.layers["depthwise1"].weights, Some(3));
     let nodes = architecture(spec).nodes;
-    let outline: Vec<_> = nodes.iter().map(|node| format!("{} {:?} {}", node.name, node.inputs, node.shape)).collect();
+    let outline: Vec<_> = nodes
+        .iter()
+        .map(|node| {
+            format!("{} {:?} {}", node.name, Vec::from_iter(node.inputs.iter().map(|input| input.index())), node.shape)
+        })
+        .collect();
     let expected = "depthwise1 [0] 5x5x6, wide [1] 5x5x4, conv2 [1] 5x5x4, residual1 [2, 3] 5x5x4, \
         residual1_activation [4] 5x5x4, pool1 [5] 1x1x4, dropout1 [6] 1x1x4, dense1 [7] 1x1x2";
     assert_eq!(outline.join(", "), expected);
-    assert!(matches!(nodes[0].op, Layer::Conv { groups: 3, bits: Bits { weights: 3, activations: 8 }, .. }));
-    assert!(matches!(nodes[1].op, Layer::Conv { groups: 1, bits: Bits { weights: 6, activations: 8 }, .. }));
+    assert!(matches!(
+        nodes[0].op,
+        Layer::Weighted(sw::architecture::Weighted { groups: 3, bits: Bits { weights: 3, activations: 8 }, .. })
+    ));
+    assert!(matches!(
+        nodes[1].op,
+        Layer::Weighted(sw::architecture::Weighted { groups: 1, bits: Bits { weights: 6, activations: 8 }, .. })
+    ));
     assert_eq!(nodes[3].op, Layer::Add { bits: 5 });
 }
 

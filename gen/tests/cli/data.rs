@@ -4,7 +4,7 @@ use crate::support::{Project, TINY};
 use std::fs::File;
 use sw::architecture::{Architecture, Bits, Layer};
 use sw::data::NpzWriter;
-use sw::graph::Shape;
+use sw::graph::{Shape, Tensor};
 use sw::onnx::{Port, Ports};
 use sw::window::{Axis, Window};
 
@@ -25,10 +25,13 @@ fn write_png(project: &Project, name: &str, pixel: impl Fn(usize) -> u8) {
 fn write_model(project: &Project, input: Shape, port: Port, outputs: usize) {
     let mut network = Architecture::new(input);
     let (window, bits) = (Window::square(Axis::valid(1, 1)), Bits { weights: 8, activations: 8 });
-    network.push("mix", &[0], input, Layer::Conv { window, groups: 1, bits });
-    network.push("scores", &[1], Shape::flat(outputs), Layer::Dense { bits });
+    network.push("mix", &[Tensor::INPUT], input, Layer::conv(window, 1, bits));
+    network.push("scores", &[Tensor::new(1)], Shape::flat(outputs), Layer::dense(bits));
     let model = sw::train::untrained(&network, 0);
-    project.write("model.onnx", sw::onnx::export_float(&model, &Ports { input: port, ..Ports::channels_last(&model) }));
+    project.write(
+        "model.onnx",
+        sw::onnx::export_float(&model, &Ports { inputs: vec![port], ..Ports::channels_last(&model) }),
+    );
 }
 
 fn accuracy(project: &Project) -> f64 {

@@ -2,9 +2,10 @@
 
 use crate::support::Project;
 use std::fs::File;
-use sw::float::{Activation, Filters, Model, Op};
-use sw::graph::Shape;
+use sw::float::{Model, Op};
+use sw::graph::{Shape, Tensor};
 use sw::onnx::{Ports, export_float};
+use sw::ops::{Activation, Affine, Dense, Filters};
 
 /// Spread evenly from -1 to 1, in no order.
 fn noise(at: usize) -> f32 {
@@ -15,13 +16,13 @@ fn noise(at: usize) -> f32 {
 fn network(outputs: usize, last: Option<Op>) -> Model {
     let dense = |inputs: usize, units: usize| {
         let weights = (0..inputs * units).map(|at| noise(at + 50 * units)).collect();
-        Op::Dense { filters: Filters { weights, bias: vec![0.0; units], steps: None } }
+        Op::Dense(Dense { filters: Filters { weights, bias: vec![0.0; units], steps: None } })
     };
     let mut model = Model::new(Shape::flat(4));
-    model.push("hidden", &[0], Shape::flat(12), dense(4, 12));
-    model.push("relu", &[1], Shape::flat(12), Op::Activation(Activation::Relu));
-    model.push("out", &[2], Shape::flat(outputs), dense(12, outputs));
-    last.map(|op| model.push("last", &[3], Shape::flat(outputs), op));
+    model.push("hidden", &[Tensor::INPUT], Shape::flat(12), dense(4, 12));
+    model.push("relu", &[Tensor::new(1)], Shape::flat(12), Op::Activation(Activation::Relu));
+    model.push("out", &[Tensor::new(2)], Shape::flat(outputs), dense(12, outputs));
+    last.map(|op| model.push("last", &[Tensor::new(3)], Shape::flat(outputs), op));
     model
 }
 
@@ -46,7 +47,7 @@ fn write(project: &Project, name: &str, values: &[f32], labels: Option<&[u32]>) 
 
 #[test]
 fn outputs_in_mixed_units_get_a_scale_each() {
-    let model = network(2, Some(Op::Affine { scale: vec![40.0, 0.001], offset: vec![101_325.0, 0.0] }));
+    let model = network(2, Some(Op::Affine(Affine { scale: vec![40.0, 0.001], offset: vec![101_325.0, 0.0] })));
     let project = project(&model);
     let printed = project.run("build m.onnx --data x.npz -o out").succeeds().stdout;
     assert!(printed.starts_with("check       Against float, at worst: output"), "{printed}");
@@ -101,8 +102,13 @@ fn a_single_sigmoid_is_scored_on_its_labels() {
     let mut model = network(1, None);
     let logits: Vec<f32> = values().chunks(4).map(|frame| model.reference(frame)[3][0]).collect();
     let mean = logits.iter().sum::<f32>() / 400.0;
-    model.push("centre", &[3], Shape::flat(1), Op::Affine { scale: vec![1.0], offset: vec![-mean] });
-    model.push("alarm", &[4], Shape::flat(1), Op::Activation(Activation::Sigmoid));
+    model.push(
+        "centre",
+        &[Tensor::new(3)],
+        Shape::flat(1),
+        Op::Affine(Affine { scale: vec![1.0], offset: vec![-mean] }),
+    );
+    model.push("alarm", &[Tensor::new(4)], Shape::flat(1), Op::Activation(Activation::Sigmoid));
     let project = project(&model);
     write(&project, "x.npz", &values(), Some(&Vec::from_iter(logits.iter().map(|&logit| u32::from(logit > mean)))));
     project.run("build m.onnx --data x.npz -o out").succeeds();

@@ -16,6 +16,10 @@ pub struct Dataset {
 }
 
 impl Dataset {
+    pub fn unlabelled(shape: Shape, values: Vec<f32>) -> Self {
+        Self { shape, values: Values::Reals(values), labels: None, classes: Vec::new() }
+    }
+
     pub fn frames(&self) -> usize {
         self.values.len() / self.shape.elements()
     }

@@ -2,15 +2,14 @@
 //! circuits equal bit for bit.
 
 mod port;
-mod reference;
 mod rounding;
 mod validate;
 
+pub use crate::ops::Fixed as Op;
 pub use port::{Encoding, Unit};
 pub use rounding::{Quantiser, Rounding};
 
-use crate::graph::{Graph, Layout, Shape, Tensor};
-use crate::window::Window;
+use crate::graph::{Graph, Node, Shape, Tensor};
 use serde::{Deserialize, Serialize};
 
 /// The widest code of a weight, or of a tensor that calibration rounds.
@@ -57,19 +56,21 @@ impl Format {
     }
 }
 
+/// Each output is a tensor of its own, which a node gives and none reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Model {
     pub graph: Graph<Op>,
-    /// By tensor. The input's holds all codes of its width.
+    /// By tensor. An input's holds all codes of its width.
     pub formats: Vec<Format>,
     /// By tensor: the float model's tensor that it stands for, if there is one.
     pub float_tensors: Vec<Option<Counterpart>>,
-    /// By channel: what the input's codes mean, in place of its format's scale and zero point. Often empty.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub input_units: Vec<Unit>,
-    /// The same for the output.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub output_units: Vec<Unit>,
+    /// By input and channel: what the codes mean, in place of the format's scale and zero point. Either list may be
+    /// empty.
+    #[serde(default)]
+    pub input_units: Vec<Vec<Unit>>,
+    /// The same for the outputs.
+    #[serde(default)]
+    pub output_units: Vec<Vec<Unit>>,
 }
 
 /// The float tensor that a tensor of codes stands for.
@@ -78,23 +79,6 @@ pub struct Counterpart {
     pub tensor: Tensor,
     /// What each channel's real value is multiplied by to give the float one. Empty unless the channels were equalised.
     pub gains: Vec<f32>,
-}
-
-/// Sums are exact and are taken over raw codes: zero points and biases are part of [`Rescale::offset`].
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Op {
-    /// Weights go by filter, row, column and the group's channel. Padding holds the code `fill`.
-    Conv { window: Window, groups: usize, weights: Vec<i16>, fill: i32, requantise: Requantise },
-    /// Weights go by unit, then in the order of the input's elements.
-    Dense { weights: Vec<i16>, requantise: Requantise },
-    /// Padding holds the code `fill`: the lowest code for a pool. A 1x1 window only pads.
-    MaxPool { window: Window, fill: i32 },
-    /// The sum of each channel's taps. Padding holds the code `fill`.
-    SumPool { window: Window, fill: i32, requantise: Requantise },
-    /// The sum of the codes of one or two inputs. With one, it only requantises.
-    Sum { requantise: Requantise },
-    /// The inputs and the output have one format.
-    Layout(Layout),
 }
 
 /// `(sum * multiplier + offset) >> shift`, rounded down.
@@ -163,35 +147,16 @@ impl Requantise {
     }
 }
 
-impl Op {
-    pub fn requantise(&self) -> Option<&Requantise> {
-        match self {
-            Self::Conv { requantise, .. }
-            | Self::Dense { requantise, .. }
-            | Self::SumPool { requantise, .. }
-            | Self::Sum { requantise } => Some(requantise),
-            Self::MaxPool { .. } | Self::Layout(_) => None,
-        }
-    }
-
-    pub fn weights(&self) -> &[i16] {
-        match self {
-            Self::Conv { weights, .. } | Self::Dense { weights, .. } => weights,
-            _ => &[],
-        }
-    }
-}
-
 impl Model {
-    /// A model with no layers yet.
+    /// A model with one input, and no layers yet.
     pub fn new(input: Shape, format: Format) -> Self {
-        Self {
-            graph: Graph::new(input),
-            formats: vec![format],
-            float_tensors: vec![None],
-            input_units: Vec::new(),
-            output_units: Vec::new(),
-        }
+        Self::of(Graph::new(input), vec![format])
+    }
+
+    /// A model that stands for no float model. `formats` go by tensor.
+    pub fn of(graph: Graph<Op>, formats: Vec<Format>) -> Self {
+        let float_tensors = vec![None; formats.len()];
+        Self { graph, formats, float_tensors, input_units: Vec::new(), output_units: Vec::new() }
     }
 
     /// Appends a node that stands for no float tensor, and returns its output.
@@ -201,10 +166,25 @@ impl Model {
         self.graph.push(name, inputs, shape, op)
     }
 
+    /// The integer reference: every tensor of one frame, the inputs first.
+    pub fn reference(&self, frame: &[i32]) -> Vec<Vec<i32>> {
+        self.graph.trace(frame, |node, inputs| self.evaluate(node, inputs))
+    }
+
+    /// One node's output for one frame.
+    pub fn evaluate(&self, node: &Node<Op>, inputs: &[&[i32]]) -> Vec<i32> {
+        let sums = node.op.operator().evaluate(inputs, [self.graph.shape(node.inputs[0]), node.shape]);
+        let (requantise, channels) = (node.op.requantise(), node.shape.channels);
+        let code = |(at, sum)| requantise.map_or(sum as i32, |rule| rule.apply(sum, at / channels, at % channels));
+        sums.into_iter().enumerate().map(code).collect()
+    }
+
     /// What the code of a tensor's `element` means in the float model.
     pub fn real(&self, tensor: Tensor, element: usize, code: i32) -> f32 {
-        if tensor == 0 || tensor == self.graph.output() {
-            return if tensor == 0 { self.input() } else { self.output() }.real(element, code);
+        if self.graph.node(tensor).is_none() {
+            return self.input(tensor.index()).real(element, code);
+        } else if let Some(port) = self.graph.output_tensors().position(|output| output == tensor) {
+            return self.output(port).real(element, code);
         }
         let gains = self.float_tensors[tensor].as_ref().map_or(&[][..], |counterpart| &counterpart.gains);
         self.formats[tensor].real(code) * element.checked_rem(gains.len()).map_or(1.0, |channel| gains[channel])

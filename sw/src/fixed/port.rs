@@ -1,7 +1,8 @@
-//! What the codes at a model's input and output mean to its user.
+//! What the codes at a model's inputs and outputs mean to its user.
 
 use super::{Format, Model};
 use serde::{Deserialize, Serialize};
+use std::ops::Range;
 
 /// One channel's real value = (code - `zero_point`) * `scale`.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -62,12 +63,34 @@ impl Encoding<'_> {
     }
 }
 
+/// Converts `frames`, whose ports lie at `spans`, a port's elements at a time.
+fn by_port<A: Copy, B>(frames: &[A], spans: &[Range<usize>], convert: impl Fn(usize, &[A]) -> Vec<B>) -> Vec<B> {
+    match spans {
+        [_] => convert(0, frames),
+        _ => frames
+            .chunks(spans[spans.len() - 1].end)
+            .flat_map(|frame| spans.iter().enumerate().flat_map(|(port, span)| convert(port, &frame[span.clone()])))
+            .collect(),
+    }
+}
+
 impl Model {
-    pub fn input(&self) -> Encoding<'_> {
-        Encoding { format: self.formats[0], units: &self.input_units }
+    pub fn input(&self, port: usize) -> Encoding<'_> {
+        Encoding { format: self.formats[port], units: self.input_units.get(port).map_or(&[], Vec::as_slice) }
     }
 
-    pub fn output(&self) -> Encoding<'_> {
-        Encoding { format: self.formats[self.graph.output()], units: &self.output_units }
+    pub fn output(&self, port: usize) -> Encoding<'_> {
+        let units = self.output_units.get(port).map_or(&[][..], Vec::as_slice);
+        Encoding { format: self.formats[self.graph.outputs[port].tensor], units }
+    }
+
+    /// The codes of whole frames.
+    pub fn encode(&self, frames: &[f32]) -> Vec<i32> {
+        by_port(frames, &self.graph.input_spans(), |port, reals| self.input(port).codes(reals))
+    }
+
+    /// The real values of whole output frames.
+    pub fn decode(&self, frames: &[i32]) -> Vec<f32> {
+        by_port(frames, &self.graph.output_spans(), |port, codes| self.output(port).reals(codes))
     }
 }

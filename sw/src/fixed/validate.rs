@@ -3,6 +3,7 @@
 use super::{Format, MAX_BITS, MAX_EXACT_BITS, MAX_MULTIPLIER_BITS, Model, Op, Requantise, Unit};
 use crate::graph::{Node, Shape};
 use crate::validate::{self, Check, Invalid, require};
+use std::collections::BTreeSet;
 
 impl Format {
     pub(crate) fn check(&self) -> Check {
@@ -45,51 +46,53 @@ fn requantise(requantise: &Requantise, reach: u64, output: Shape, format: Format
 impl Model {
     /// Checks all that evaluating the model and building its circuit rely on.
     pub fn validate(&self) -> Result<(), Invalid> {
-        self.check_formats().map_err(|rule| Invalid { layer: "the network".into(), rule })?;
-        validate::graph(&self.graph, |index, node, inputs| self.check_node(node, inputs, self.formats[index + 1]))
+        let whole = |rule| Invalid { layer: "the network".into(), rule };
+        self.check_formats().map_err(whole)?;
+        validate::graph(&self.graph, |tensor, node, inputs| self.check_node(node, inputs, self.formats[tensor]))?;
+        self.check_ports().map_err(whole)
     }
 
     fn check_formats(&self) -> Check {
-        let tensors = self.graph.nodes.len() + 1;
-        require(tensors > 1, "it must have a layer")?;
+        let tensors = self.graph.tensors().len();
         require([self.formats.len(), self.float_tensors.len()] == [tensors; 2], "each tensor must have a format")?;
-        self.formats.iter().try_for_each(Format::check)?;
-        let input = self.formats[0];
-        let whole = Format::new(input.bits(), input.signed(), input.scale, input.zero_point);
-        require(input == whole && input.bits() <= MAX_BITS, "the input must take every code of up to 16 bits")?;
+        self.formats.iter().try_for_each(Format::check)
+    }
+
+    fn check_ports(&self) -> Check {
+        let (graph, readers) = (&self.graph, self.graph.readers());
+        let is_whole = |format: Format| {
+            format.bits() <= MAX_BITS
+                && format == Format::new(format.bits(), format.signed(), format.scale, format.zero_point)
+        };
+        require(
+            graph.input_tensors().all(|it| is_whole(self.formats[it])),
+            "an input must take every code of up to 16 bits",
+        )?;
+        let own = BTreeSet::from_iter(
+            graph.output_tensors().filter(|&it| graph.node(it).is_some() && readers[it].is_empty()),
+        );
+        require(own.len() == graph.outputs.len(), "each output must come from a layer of its own")?;
         let sound = |unit: &Unit| unit.scale.is_normal() && unit.scale > 0.0 && unit.zero_point.is_finite();
-        let ports = [(&self.input_units, 0), (&self.output_units, tensors - 1)];
-        let whole = ports.iter().all(|(units, tensor)| {
-            [0, self.graph.shape(*tensor).channels].contains(&units.len()) && units.iter().all(sound)
-        });
+        let mut ports = self
+            .input_units
+            .iter()
+            .zip(graph.input_tensors())
+            .chain(self.output_units.iter().zip(graph.output_tensors()));
+        let whole = ports
+            .all(|(units, tensor)| [0, graph.shape(tensor).channels].contains(&units.len()) && units.iter().all(sound));
         require(whole, "a port must have a positive scale for each channel")
     }
 
     fn check_node(&self, node: &Node<Op>, inputs: &[Shape], format: Format) -> Check {
-        let (output, source) = (node.shape, self.formats[node.inputs[0]]);
-        let mut formats = node.inputs.iter().map(|&input| self.formats[input]);
-        match &node.op {
-            Op::Conv { window, groups, weights, .. } => validate::conv(*window, *groups, weights.len(), inputs, output),
-            Op::Dense { weights, .. } => validate::dense(weights.len(), inputs, output),
-            Op::MaxPool { window, .. } | Op::SumPool { window, .. } => validate::pool(*window, inputs, output),
-            Op::Sum { .. } => validate::elementwise(inputs, inputs.len().min(2), output),
-            Op::Layout(layout) => validate::layout(layout, inputs, output),
-        }?;
-        if let Op::Conv { fill, .. } | Op::MaxPool { fill, .. } | Op::SumPool { fill, .. } = node.op {
-            require(source.holds(fill), "padding must be a code of the input")?;
+        let (operator, formats) = (node.op.operator(), Vec::from_iter(node.inputs.iter().map(|&it| self.formats[it])));
+        operator.check(inputs, node.shape)?;
+        require(
+            operator.window().is_none_or(|(_, fill)| formats[0].holds(fill)),
+            "padding must be a code of the input",
+        )?;
+        match operator.requantise() {
+            Some(rule) => requantise(rule, operator.reach(&formats, node.shape), node.shape, format),
+            None => require(formats.iter().all(|&input| input == format), "the inputs must have the output's format"),
         }
-        let Some(rule) = node.op.requantise() else {
-            return require(formats.all(|input| input == format), "the inputs must have the output's format");
-        };
-        let reach = match &node.op {
-            Op::SumPool { window, .. } => window.taps() as u64 * source.reach(),
-            Op::Sum { .. } => formats.map(|input| input.reach()).sum(),
-            op => {
-                let filters = op.weights().chunks(op.weights().len() / output.channels);
-                let magnitudes = filters.map(|filter| filter.iter().map(|w| u64::from(w.unsigned_abs())).sum::<u64>());
-                magnitudes.max().unwrap_or(0) * source.reach()
-            }
-        };
-        requantise(rule, reach, output, format)
     }
 }

@@ -2,7 +2,6 @@
 
 use crate::fixed::{Model, Op};
 use crate::kernels::Packing;
-use crate::window::Window;
 
 /// Four to a word as u8, two as i16 or one as i32, each less `base`.
 #[derive(Clone, Copy, Debug)]
@@ -16,7 +15,8 @@ pub struct Codes {
 /// By tensor: the least and the greatest code, with those that its readers pad it with.
 pub fn ranges(model: &Model) -> Vec<[i32; 2]> {
     let join = |a: [i32; 2], b: [i32; 2]| [a[0].min(b[0]), a[1].max(b[1])];
-    let mut ranges = vec![[model.formats[0].low, model.formats[0].high]];
+    let mut ranges =
+        Vec::from_iter(model.graph.input_tensors().map(|it| [model.formats[it].low, model.formats[it].high]));
     for node in &model.graph.nodes {
         if let Some(fill) = fill(&node.op) {
             ranges[node.inputs[0]] = join(ranges[node.inputs[0]], [fill; 2]);
@@ -33,17 +33,7 @@ pub fn ranges(model: &Model) -> Vec<[i32; 2]> {
 
 /// The code in an op's padding, if it has any.
 pub fn fill(op: &Op) -> Option<i32> {
-    window(op).filter(|(window, _)| window.padding() != [[0; 2]; 2]).map(|(_, fill)| fill)
-}
-
-/// An op's window, and the code that any padding holds.
-pub fn window(op: &Op) -> Option<(Window, i32)> {
-    match *op {
-        Op::Conv { window, fill, .. } | Op::MaxPool { window, fill } | Op::SumPool { window, fill, .. } => {
-            Some((window, fill))
-        }
-        _ => None,
-    }
+    op.window().filter(|(window, _)| window.is_padded()).map(|(_, fill)| fill)
 }
 
 impl Codes {

@@ -1,12 +1,13 @@
 //! Fixed-point models, on integer dot-product instructions.
 
-use super::codes::{Codes, fill, ranges, window};
+use super::codes::{Codes, fill, ranges};
 use super::groups::{Idle, Runner};
 use super::tiles::{Tiles, has_large_frames};
 use crate::data::{Dataset, Values};
-use crate::fixed::{Model, Op, Requantise};
-use crate::graph::{Node, Shape, Tensor};
+use crate::fixed::{Encoding, Model, Op, Requantise};
+use crate::graph::{Graph, Node, Tensor};
 use crate::kernels::{Buffer, Channels, Integers, Level, Links, NarrowRescale, Packing, Product};
+use crate::ops::{FixedConv, FixedMaxPool, SumPool};
 use std::ops::Range;
 
 /// Every op that sums is a product: pools and adds have a weight of 1 on each channel.
@@ -61,15 +62,18 @@ fn narrow(how: &Requantise, corrections: &[i64], bounds: &[i64], output: Codes) 
 impl Stage {
     /// `None` if the node that gives `output` cannot be cut into tiles.
     fn tiled(model: &Model, output: Tensor) -> Option<Self> {
-        let node = &model.graph.nodes[output - 1];
+        let node = &model.graph[output];
         let (input, mut op) = (node.inputs[0], node.op.clone());
-        let tiles = Tiles::new(window(&op)?.0, [model.graph.shape(input), node.shape])?;
-        if let Op::Conv { window, .. } | Op::MaxPool { window, .. } | Op::SumPool { window, .. } = &mut op {
+        let tiles = Tiles::new(op.window()?.0, [model.graph.shape(input), node.shape])?;
+        if let Op::Conv(FixedConv { window, .. })
+        | Op::MaxPool(FixedMaxPool { window, .. })
+        | Op::SumPool(SumPool { window, .. }) = &mut op
+        {
             *window = tiles.window();
         }
         let (by_pixel, mut tile) =
             (op.requantise().is_some_and(|it| it.by_pixel), Model::new(tiles.input, model.formats[input]));
-        tile.push("", &[0], tiles.output, op, model.formats[output]);
+        tile.push("", &[Tensor::INPUT], tiles.output, op, model.formats[output]);
         (!by_pixel).then(|| Self::Tiled(tiles, Box::new(tile)))
     }
 
@@ -84,10 +88,10 @@ impl Stage {
         // Padding that is stored as zero adds nothing to a sum.
         let summed = fill(&node.op).is_some_and(|fill| fill != input.base);
         let (links, groups) = match &node.op {
-            Op::Conv { window, groups, .. } => (windowed(*window, summed), *groups),
-            Op::Dense { .. } => (Links::dense(shape), 1),
-            Op::SumPool { window, .. } => (windowed(*window, summed), shape.channels),
-            Op::Sum { .. } => {
+            Op::Conv(FixedConv { window, groups, .. }) => (windowed(*window, summed), *groups),
+            Op::Dense(_) => (Links::dense(shape), 1),
+            Op::SumPool(SumPool { window, .. }) => (windowed(*window, summed), shape.channels),
+            Op::Sum(_) => {
                 let (taps, pixels) = (inputs.len() as u32, shape.pixels() as u32);
                 let by_output = (0..pixels).map(|pixel| (0..taps).map(|tap| (tap, tap * pixels + pixel)).collect());
                 (
@@ -95,10 +99,10 @@ impl Stage {
                     shape.channels,
                 )
             }
-            Op::MaxPool { window, .. } if (output.packing.pack, output.base) == (pack, input.base) => {
+            Op::MaxPool(FixedMaxPool { window, .. }) if (output.packing.pack, output.base) == (pack, input.base) => {
                 return Some(Self::MaxPool(integers, windowed(*window, true)));
             }
-            Op::MaxPool { .. } | Op::Layout(_) => return None,
+            _ => return None,
         };
         let channels = Channels { inputs: shape.channels, outputs: node.shape.channels, groups, pack };
         let ones = vec![1; if node.op.weights().is_empty() { links.taps * shape.channels } else { 0 }];
@@ -147,7 +151,7 @@ impl<'a> Fixed<'a> {
     /// # Panics
     /// If the processor lacks the level.
     pub fn with_level(model: &'a Model, level: Level) -> Self {
-        Self::arranged(model, level, has_large_frames(&model.graph, |op| Some(window(op)?.0)))
+        Self::arranged(model, level, has_large_frames(&model.graph, |op| Some(op.window()?.0)))
     }
 
     /// With `large`, frames run one at a time, in tiles.
@@ -158,60 +162,67 @@ impl<'a> Fixed<'a> {
             let packing = Integers::new(level, bytes).packing(graph.shape(tensor));
             Codes::new(range, if large { Packing { lanes: 1, ..packing } } else { packing })
         };
-        let codes: Vec<Codes> = ranges(model).into_iter().enumerate().map(stored).collect();
-        let stage = |(node, output): (&Node<Op>, Tensor)| {
+        let codes: Vec<Codes> = graph.tensors().zip(ranges(model)).map(stored).collect();
+        let stage = |(output, node): (Tensor, &Node<Op>)| {
             let inputs: Vec<Codes> = node.inputs.iter().map(|&tensor| codes[tensor]).collect();
             let stage =
                 if large { Stage::tiled(model, output) } else { Stage::new(node, &inputs, codes[output], level) };
             stage.unwrap_or(Stage::Reference)
         };
-        Self { model, level, stages: graph.nodes.iter().zip(1..).map(stage).collect(), codes, idle: Idle::default() }
+        Self { model, level, stages: graph.layers().map(stage).collect(), codes, idle: Idle::default() }
     }
 
-    /// The output codes of all frames, back to back.
+    /// The codes of the output frames of all frames, back to back.
     pub fn outputs(&self, data: &Dataset) -> Vec<i32> {
-        self.on_data(data, 0..data.frames(), self.stages.len()).swap_remove(0)
+        self.output_frames(data.frames(), self.encoder(data))
     }
 
     /// The real values of [`Self::outputs`].
     pub fn reals(&self, data: &Dataset) -> Vec<f32> {
-        self.model.output().reals(&self.outputs(data))
+        self.model.decode(&self.outputs(data))
     }
 
-    /// By tensor, the input first: its codes for `frames`, back to back.
+    /// By tensor, the inputs first: its codes for `frames`, back to back.
     pub fn tensors(&self, data: &Dataset, frames: Range<usize>) -> Vec<Vec<i32>> {
-        self.on_data(data, frames, 0)
+        self.all_tensors(frames, self.encoder(data))
     }
 
-    /// As [`Self::tensors`], for frames that are codes of the input's format already.
-    pub fn trace(&self, inputs: &[i32]) -> Vec<Vec<i32>> {
-        self.on_codes(inputs, 0)
+    /// As [`Self::tensors`], for frames that are codes already.
+    pub fn trace(&self, frames: &[i32]) -> Vec<Vec<i32>> {
+        self.all_tensors(0..frames.len() / self.model.graph.frame().elements(), copier(frames))
     }
 
-    fn on_codes(&self, inputs: &[i32], first: Tensor) -> Vec<Vec<i32>> {
-        let size = self.model.graph.input.elements();
-        let fill = |index: usize, frame: &mut [i32]| frame.copy_from_slice(&inputs[index * size..][..size]);
-        self.collect(0..inputs.len() / size, first..self.codes.len(), fill)
-    }
-
-    fn on_data(&self, data: &Dataset, frames: Range<usize>, first: Tensor) -> Vec<Vec<i32>> {
+    /// Gives the codes of one of the frames of `data`.
+    fn encoder(&self, data: &Dataset) -> impl Fn(usize, &mut [i32]) + Sync {
         fn convert<T: Copy>(values: &[T], index: usize, frame: &mut [i32], code: impl Fn(T) -> i32) {
             let values = &values[index * frame.len()..];
             frame.iter_mut().zip(values).for_each(|(to, &value)| *to = code(value));
         }
-        let (input, format) = (self.model.input(), self.model.formats[0]);
+        let (model, Encoding { format, units }) = (self.model, self.model.input(0));
         let table: [i32; 384] = std::array::from_fn(|at| format.code(at as f32 - 128.0));
-        self.collect(frames, first..self.codes.len(), |index, frame| match &data.values {
-            _ if !input.units.is_empty() => frame.copy_from_slice(&input.codes(&data.frame(index))),
+        move |index, frame| match &data.values {
+            _ if !units.is_empty() || model.graph.inputs.len() > 1 => {
+                frame.copy_from_slice(&model.encode(&data.frame(index)));
+            }
             Values::Bytes(bytes) => convert(bytes, index, frame, |byte| table[usize::from(byte) + 128]),
             Values::SignedBytes(bytes) => convert(bytes, index, frame, |byte| table[(i32::from(byte) + 128) as usize]),
             Values::Reals(reals) => convert(reals, index, frame, |real| format.code(real)),
-        })
+        }
     }
+}
+
+/// Gives one of `frames`.
+fn copier(frames: &[i32]) -> impl Fn(usize, &mut [i32]) + Sync {
+    |index, frame| frame.copy_from_slice(&frames[index * frame.len()..][..frame.len()])
 }
 
 impl Runner for Fixed<'_> {
     type Element = i32;
+    type Op = Op;
+
+    fn graph(&self) -> &Graph<Op> {
+        &self.model.graph
+    }
 
     fn lanes(&self) -> usize {
         self.codes[0].packing.lanes
@@ -219,10 +230,6 @@ impl Runner for Fixed<'_> {
 
     fn idle(&self) -> &Idle {
         &self.idle
-    }
-
-    fn shapes(&self) -> Vec<Shape> {
-        self.codes.iter().map(|codes| codes.packing.shape).collect()
     }
 
     /// Each tensor has one more pixel, for its padding. The last two buffers hold an add's inputs, and sums.
@@ -242,13 +249,13 @@ impl Runner for Fixed<'_> {
 
     fn run(&self, buffers: &mut [Buffer], frames: usize) {
         let (tensors, [stacked, wide]) = buffers.split_last_chunk_mut().expect("there are two spare buffers");
-        for (index, (node, stage)) in self.model.graph.nodes.iter().zip(&self.stages).enumerate() {
-            let (from, to) = (self.codes[node.inputs[0]], self.codes[index + 1]);
+        for ((tensor, node), stage) in self.model.graph.layers().zip(&self.stages) {
+            let (from, to) = (self.codes[node.inputs[0]], self.codes[tensor]);
             let words = from.packing.words();
             if let Some(fill) = fill(&node.op) {
                 tensors[node.inputs[0]][words..].fill(from.word(fill));
             }
-            let (earlier, later) = tensors.split_at_mut(index + 1);
+            let (earlier, later) = tensors.split_at_mut(tensor.index());
             let (mut input, output) = (&*earlier[node.inputs[0]], &mut *later[0]);
             match stage {
                 Stage::Sums(sums) => {
@@ -270,15 +277,14 @@ impl Runner for Fixed<'_> {
                     }
                 }
                 Stage::MaxPool(integers, links) => integers.max_pool(links, from.packing.pitch(), input, output),
-                Stage::Tiled(tiles, model) => self.run_plainly((&self.model.graph, index), tensors, frames, |inputs| {
+                Stage::Tiled(tiles, model) => self.run_plainly(tensor, tensors, frames, |inputs| {
+                    let tile = Fixed::arranged(model, self.level, false);
                     let run =
-                        |codes: Vec<i32>| Fixed::arranged(model, self.level, false).on_codes(&codes, 1).swap_remove(0);
+                        |codes: Vec<i32>| tile.output_frames(codes.len() / tiles.input.elements(), copier(&codes));
                     tiles.run(inputs[0], fill(&node.op).unwrap_or(model.formats[0].low), run)
                 }),
                 Stage::Reference => {
-                    self.run_plainly((&self.model.graph, index), tensors, frames, |inputs| {
-                        self.model.evaluate(node, inputs)
-                    });
+                    self.run_plainly(tensor, tensors, frames, |inputs| self.model.evaluate(node, inputs));
                 }
             }
         }

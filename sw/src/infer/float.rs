@@ -2,11 +2,12 @@
 
 use super::groups::{Idle, Runner};
 use super::tiles::{Tiles, has_large_frames};
-use crate::data::{Dataset, Values};
-use crate::float::{Filters, Model, Op};
+use crate::data::Dataset;
+use crate::fixed::{Quantiser, Rounding};
+use crate::float::{Model, Op};
 use crate::graph::{Node, Shape, Tensor};
 use crate::kernels::{Buffer, Channels, Finish, Level, Line, Links, Mix, Packing, Pointwise, Product, Reals};
-use crate::window::Window;
+use crate::ops::{Affine, Conv, Dense, Filters, MaxPool};
 use std::ops::Range;
 
 enum Stage {
@@ -24,14 +25,6 @@ enum Stage {
     Reference,
 }
 
-fn window(op: &Op) -> Option<Window> {
-    match *op {
-        Op::Conv { window, .. } | Op::MaxPool { window } => Some(window),
-        Op::AveragePool(pool) => Some(pool.window),
-        _ => None,
-    }
-}
-
 impl Stage {
     fn new(node: &Node<Op>, input: Shape) -> Self {
         let product = |links: Links, groups, filters: &Filters| {
@@ -43,31 +36,33 @@ impl Stage {
             Self::Product { product, weights, bias }
         };
         match &node.op {
-            Op::Conv { window, groups, filters } => {
+            Op::Conv(Conv { window, groups, filters }) => {
                 product(Links::window(*window, input, node.shape, false), *groups, filters)
             }
-            Op::Dense { filters } => product(Links::dense(input), 1, filters),
-            Op::MaxPool { window } => Self::MaxPool(Links::window(*window, input, node.shape, false)),
+            Op::Dense(Dense { filters }) => product(Links::dense(input), 1, filters),
+            Op::MaxPool(MaxPool { window }) => Self::MaxPool(Links::window(*window, input, node.shape, false)),
             Op::AveragePool(pool) => Self::Mix(Mix::average(pool, input, node.shape)),
-            Op::Affine { scale, offset } if scale.len() == input.channels => Self::Combine(Line::affine(scale, offset)),
+            Op::Affine(Affine { scale, offset }) if scale.len() == input.channels => {
+                Self::Combine(Line::affine(scale, offset))
+            }
             Op::Add => Self::Combine(Line::SUM.into()),
             Op::Activation(activation) => Self::Map(Pointwise::Activation(*activation)),
-            Op::Quantise(format) => Self::Map(Pointwise::Quantise(*format)),
+            Op::Quantise(Quantiser { format, rounding: Rounding::HalfEven }) => Self::Map(Pointwise::Quantise(*format)),
             _ => Self::Reference,
         }
     }
 
     /// `None` if the node cannot be cut into tiles.
     fn tiled(node: &Node<Op>, input: Shape) -> Option<Self> {
-        let (tiles, mut op) = (Tiles::new(window(&node.op)?, [input, node.shape])?, node.op.clone());
+        let (tiles, mut op) = (Tiles::new(node.op.window()?, [input, node.shape])?, node.op.clone());
         let (fill, window) = match &mut op {
-            Op::Conv { window, .. } => (0.0, window),
-            Op::MaxPool { window } => (f32::MIN, window),
+            Op::Conv(Conv { window, .. }) => (0.0, window),
+            Op::MaxPool(MaxPool { window }) => (f32::MIN, window),
             _ => return None,
         };
         *window = tiles.window();
         let mut model = Model::new(tiles.input);
-        model.push("", &[0], tiles.output, op);
+        model.then("", tiles.output, op);
         Some(Self::Tiled(tiles, model, fill))
     }
 }
@@ -90,14 +85,14 @@ impl<'a> Float<'a> {
     /// # Panics
     /// If the processor lacks the level.
     pub fn with_level(model: &'a Model, level: Level) -> Self {
-        Self::arranged(model, level, has_large_frames(model, window))
+        Self::arranged(model, level, has_large_frames(model, Op::window))
     }
 
     /// With `large`, frames run one at a time, in tiles.
     pub(super) fn arranged(model: &'a Model, level: Level, large: bool) -> Self {
         let reals = Reals::new(if level == Level::Avx512Bf16 { Level::Avx512 } else { level });
         let packing = |shape| if large { Packing { shape, pack: 1, lanes: 1 } } else { reals.packing(shape) };
-        let packings = (0..=model.output()).map(|tensor| packing(model.shape(tensor))).collect();
+        let packings = model.tensors().map(|tensor| packing(model.shape(tensor))).collect();
         let stage = |node: &Node<Op>| match large {
             true => Stage::tiled(node, model.shape(node.inputs[0])).unwrap_or(Stage::Reference),
             false => Stage::new(node, model.shape(node.inputs[0])),
@@ -105,20 +100,24 @@ impl<'a> Float<'a> {
         Self { model, reals, level, packings, stages: model.nodes.iter().map(stage).collect(), idle: Idle::default() }
     }
 
-    /// The outputs of all frames, back to back.
+    /// The output frames of all frames, back to back.
     pub fn outputs(&self, data: &Dataset) -> Vec<f32> {
-        let last = self.model.output();
-        self.collect(0..data.frames(), last..last + 1, |index, frame| data.read(index, frame)).swap_remove(0)
+        self.output_frames(data.frames(), |index, frame| data.read(index, frame))
     }
 
-    /// By tensor, the input first: its values for `frames`, back to back.
+    /// By tensor, the inputs first: its values for `frames`, back to back.
     pub fn tensors(&self, data: &Dataset, frames: Range<usize>) -> Vec<Vec<f32>> {
-        self.collect(frames, 0..self.packings.len(), |index, frame| data.read(index, frame))
+        self.all_tensors(frames, |index, frame| data.read(index, frame))
     }
 }
 
 impl Runner for Float<'_> {
     type Element = f32;
+    type Op = Op;
+
+    fn graph(&self) -> &Model {
+        self.model
+    }
 
     fn lanes(&self) -> usize {
         self.packings[0].lanes
@@ -126,10 +125,6 @@ impl Runner for Float<'_> {
 
     fn idle(&self) -> &Idle {
         &self.idle
-    }
-
-    fn shapes(&self) -> Vec<Shape> {
-        self.packings.iter().map(|packing| packing.shape).collect()
     }
 
     fn buffers(&self) -> Vec<Buffer> {
@@ -146,8 +141,8 @@ impl Runner for Float<'_> {
 
     fn run(&self, buffers: &mut [Buffer], frames: usize) {
         let reals = self.reals;
-        for (index, (node, stage)) in self.model.nodes.iter().zip(&self.stages).enumerate() {
-            let (earlier, later) = buffers.split_at_mut(index + 1);
+        for ((tensor, node), stage) in self.model.layers().zip(&self.stages) {
+            let (earlier, later) = buffers.split_at_mut(tensor.index());
             let (input, other, output) =
                 (&earlier[node.inputs[0]], &earlier[node.inputs[node.inputs.len() - 1]], &mut later[0]);
             match stage {
@@ -159,15 +154,13 @@ impl Runner for Float<'_> {
                 Stage::Mix(mix) => reals.mix(mix, input, Finish::default(), output),
                 Stage::Map(function) => reals.map(*function, input, output),
                 Stage::Combine(lines) => reals.combine(lines, [input, other], frames, false, output),
-                Stage::Tiled(tiles, model, fill) => self.run_plainly((self.model, index), buffers, frames, |inputs| {
+                Stage::Tiled(tiles, model, fill) => self.run_plainly(tensor, buffers, frames, |inputs| {
                     tiles.run(inputs[0], *fill, |values| {
-                        let (shape, values) = (tiles.input, Values::Reals(values));
-                        let data = Dataset { shape, values, labels: None, classes: Vec::new() };
-                        Float::arranged(model, self.level, false).outputs(&data)
+                        Float::arranged(model, self.level, false).outputs(&Dataset::unlabelled(tiles.input, values))
                     })
                 }),
                 Stage::Reference => {
-                    self.run_plainly((self.model, index), buffers, frames, |inputs| self.model.evaluate(node, inputs));
+                    self.run_plainly(tensor, buffers, frames, |inputs| self.model.evaluate(node, inputs));
                 }
             }
         }

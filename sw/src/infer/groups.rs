@@ -1,6 +1,6 @@
 //! What float and fixed point share: the division of frames into groups, and the way out to a reference.
 
-use crate::graph::{Graph, Shape, Tensor};
+use crate::graph::{Graph, Tensor};
 use crate::kernels::Buffer;
 use rayon::prelude::*;
 use std::ops::Range;
@@ -12,40 +12,61 @@ pub type Idle = Mutex<Vec<Vec<Buffer>>>;
 /// A model that is ready to run on a group of frames.
 pub trait Runner: Sync {
     type Element: Copy + Default + Send;
+    type Op;
 
+    fn graph(&self) -> &Graph<Self::Op>;
     fn lanes(&self) -> usize;
     fn idle(&self) -> &Idle;
-    /// By tensor.
-    fn shapes(&self) -> Vec<Shape>;
     /// One for each tensor, then any that `run` needs.
     fn buffers(&self) -> Vec<Buffer>;
     fn write(&self, tensor: Tensor, words: &mut [u32], lane: usize, frame: &[Self::Element]);
     fn read(&self, tensor: Tensor, words: &[u32], lane: usize, frame: &mut [Self::Element]);
-    /// Computes every tensor from the first.
+    /// Computes every tensor from the inputs.
     fn run(&self, buffers: &mut [Buffer], frames: usize);
 
-    /// The tensors in `wanted`, each with its frames back to back. `fill(index, frame)` supplies the input.
+    /// The tensors in `wanted`, each with its frames back to back. `fill(index, frame)` supplies a frame.
     fn collect(
         &self,
         frames: Range<usize>,
-        wanted: Range<Tensor>,
+        wanted: &[Tensor],
         fill: impl Fn(usize, &mut [Self::Element]) + Sync,
     ) -> Vec<Vec<Self::Element>> {
-        let (lanes, sizes): (_, Vec<usize>) = (self.lanes(), self.shapes().into_iter().map(Shape::elements).collect());
+        let (lanes, graph) = (self.lanes(), self.graph());
+        let sizes: Vec<usize> = graph.tensors().map(|tensor| graph.shape(tensor).elements()).collect();
         let mut tensors: Vec<_> =
-            wanted.clone().map(|at| vec![Self::Element::default(); frames.len() * sizes[at]]).collect();
+            wanted.iter().map(|&at| vec![Self::Element::default(); frames.len() * sizes[at]]).collect();
         let mut groups: Vec<Vec<&mut [Self::Element]>> = frames.clone().step_by(lanes).map(|_| Vec::new()).collect();
-        for (tensor, values) in wanted.clone().zip(&mut tensors) {
+        for (&tensor, values) in wanted.iter().zip(&mut tensors) {
             groups.iter_mut().zip(values.chunks_mut(lanes * sizes[tensor])).for_each(|(group, part)| group.push(part));
         }
         self.for_each_group(frames, groups, fill, |parts, _, buffers| {
-            for (tensor, part) in wanted.clone().zip(parts) {
+            for (&tensor, part) in wanted.iter().zip(parts) {
                 for (lane, frame) in part.chunks_mut(sizes[tensor]).enumerate() {
                     self.read(tensor, &buffers[tensor], lane, frame);
                 }
             }
         });
         tensors
+    }
+
+    /// The output frames of all `frames`, back to back.
+    fn output_frames(&self, frames: usize, fill: impl Fn(usize, &mut [Self::Element]) + Sync) -> Vec<Self::Element> {
+        let mut outputs = self.collect(0..frames, &Vec::from_iter(self.graph().output_tensors()), fill);
+        if outputs.len() == 1 {
+            return outputs.swap_remove(0);
+        }
+        let frame =
+            |at: usize| outputs.iter().flat_map(move |all| &all[at * (all.len() / frames)..][..all.len() / frames]);
+        (0..frames).flat_map(frame).copied().collect()
+    }
+
+    /// Every tensor, with its `frames` back to back.
+    fn all_tensors(
+        &self,
+        frames: Range<usize>,
+        fill: impl Fn(usize, &mut [Self::Element]) + Sync,
+    ) -> Vec<Vec<Self::Element>> {
+        self.collect(frames, &Vec::from_iter(self.graph().tensors()), fill)
     }
 
     /// Runs each group of `frames`, and calls `visit` with that group's entry of `groups`, its frames and its tensors.
@@ -56,7 +77,8 @@ pub trait Runner: Sync {
         fill: impl Fn(usize, &mut [Self::Element]) + Sync,
         visit: impl Fn(T, Range<usize>, &[Buffer]) + Sync,
     ) {
-        let (idle, lanes, size) = (self.idle(), self.lanes(), self.shapes()[0].elements());
+        let (idle, lanes, size) = (self.idle(), self.lanes(), self.graph().frame().elements());
+        let inputs = Vec::from_iter(self.graph().input_tensors().zip(self.graph().input_spans()));
         let run = |(group, entry): (usize, T)| {
             let taken = idle.lock().expect("no task panicked").pop();
             let (mut buffers, mut frame) =
@@ -65,7 +87,9 @@ pub trait Runner: Sync {
             let count = lanes.min(frames.end - first);
             for lane in 0..count {
                 fill(first + lane, &mut frame);
-                self.write(0, &mut buffers[0], lane, &frame);
+                for (input, span) in &inputs {
+                    self.write(*input, &mut buffers[*input], lane, &frame[span.clone()]);
+                }
             }
             self.run(&mut buffers, count);
             visit(entry, first..first + count, &buffers);
@@ -78,15 +102,15 @@ pub trait Runner: Sync {
         }
     }
 
-    /// Computes one node a frame at a time.
-    fn run_plainly<Op>(
+    /// Computes one tensor a frame at a time.
+    fn run_plainly(
         &self,
-        (graph, node): (&Graph<Op>, usize),
+        output: Tensor,
         buffers: &mut [Buffer],
         frames: usize,
         evaluate: impl Fn(&[&[Self::Element]]) -> Vec<Self::Element>,
     ) {
-        let tensors = &graph.nodes[node].inputs;
+        let (graph, tensors) = (self.graph(), &self.graph()[output].inputs);
         let mut inputs: Vec<_> =
             tensors.iter().map(|&at| vec![Self::Element::default(); graph.shape(at).elements()]).collect();
         for lane in 0..frames {
@@ -94,8 +118,8 @@ pub trait Runner: Sync {
                 .iter()
                 .zip(&mut inputs)
                 .for_each(|(&tensor, frame)| self.read(tensor, &buffers[tensor], lane, frame));
-            let output = evaluate(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>());
-            self.write(node + 1, &mut buffers[node + 1], lane, &output);
+            let values = evaluate(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>());
+            self.write(output, &mut buffers[output], lane, &values);
         }
     }
 }

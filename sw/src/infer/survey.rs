@@ -16,20 +16,20 @@ pub struct Extreme {
 pub struct Survey {
     /// By tensor and channel: the least value and the greatest.
     pub extremes: Vec<Vec<[Extreme; 2]>>,
-    /// By frame: the largest magnitude in the watched tensor.
-    pub peaks: Vec<f32>,
+    /// By watched tensor and frame: the largest magnitude.
+    pub peaks: Vec<Vec<f32>>,
 }
 
 impl Float<'_> {
     /// Runs every frame, and keeps no values but the extremes.
-    pub fn survey(&self, data: &Dataset, watched: Tensor) -> Survey {
+    pub fn survey(&self, data: &Dataset, watched: &[Tensor]) -> Survey {
         let none = [f32::INFINITY, f32::NEG_INFINITY].map(|value| Extreme { value, frame: 0 });
         let extremes = self.packings.iter().map(|packing| vec![none; packing.shape.channels]).collect();
-        let survey = Mutex::new(Survey { extremes, peaks: vec![0.0; data.frames()] });
+        let survey = Mutex::new(Survey { extremes, peaks: vec![vec![0.0; data.frames()]; watched.len()] });
         let groups = vec![(); data.frames().div_ceil(self.lanes())];
         let fill = |index: usize, frame: &mut [f32]| data.read(index, frame);
         self.for_each_group(0..data.frames(), groups, fill, |(), frames, buffers| {
-            for (tensor, (packing, words)) in self.packings.iter().zip(buffers).enumerate() {
+            for (tensor, (packing, words)) in self.graph().tensors().zip(self.packings.iter().zip(buffers)) {
                 let mut pixels = bytemuck::cast_slice::<u32, f32>(words).chunks_exact(packing.pixel_words());
                 let mut lows = pixels.next().expect("a tensor has a pixel").to_vec();
                 let mut highs = lows.clone();
@@ -48,7 +48,7 @@ impl Float<'_> {
                         if (high, greatest.frame) > (greatest.value, frame) {
                             *greatest = Extreme { value: high, frame };
                         }
-                        if tensor == watched {
+                        for (peaks, _) in peaks.iter_mut().zip(watched).filter(|(_, watched)| **watched == tensor) {
                             peaks[frame] = peaks[frame].max(high).max(-low);
                         }
                     }

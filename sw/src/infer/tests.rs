@@ -1,8 +1,9 @@
 use super::{Fixed, Float, accuracy, predictions};
 use crate::fixed::{Correction, Format, Model, Op, Requantise, Rescale, Rounding};
 use crate::float;
-use crate::graph::{Layout, Shape};
+use crate::graph::{Shape, Tensor};
 use crate::kernels::Level;
+use crate::ops::{Conv, FixedConv, FixedDense, FixedMaxPool, Layout, Sum, SumPool};
 use crate::train::samples::{noise, random_groups, random_network, random_shape, random_window};
 use crate::train::untrained;
 use crate::window::{Axis, Window};
@@ -63,7 +64,7 @@ impl Builder {
     }
 
     fn layer(&mut self) {
-        let last = self.model.graph.output();
+        let last = self.model.graph.last();
         let (input, from, to) = (self.model.graph.shape(last), self.model.formats[last], self.format());
         let (window, fill, bits) = (random_window(&mut self.random, input), self.code(from), from.bits());
         let pooled = window.output(input, input.channels).unwrap();
@@ -75,26 +76,30 @@ impl Builder {
                 let weights = self.weights(shape.channels * window.taps() * input.channels / groups);
                 (
                     shape,
-                    Op::Conv {
+                    Op::Conv(FixedConv {
                         window,
                         groups,
                         weights,
                         fill,
                         requantise: self.requantise(bits + self.bits + 2, shape, to),
-                    },
+                    }),
                 )
             }
             3 => {
                 let shape = Shape::flat(self.random.random_range(1..20));
                 let weights = self.weights(shape.channels * input.elements());
-                (shape, Op::Dense { weights, requantise: self.requantise(bits + self.bits + 3, shape, to) })
+                (shape, Op::Dense(FixedDense { weights, requantise: self.requantise(bits + self.bits + 3, shape, to) }))
             }
-            4 => (pooled, Op::MaxPool { window, fill }),
-            5 => (pooled, Op::SumPool { window, fill, requantise: self.requantise(bits + 2, pooled, to) }),
+            4 => (pooled, Op::MaxPool(FixedMaxPool { window, fill })),
+            5 => (pooled, Op::SumPool(SumPool { window, fill, requantise: self.requantise(bits + 2, pooled, to) })),
             6 => {
-                inputs
-                    .extend((0..=last).find(|&tensor| self.model.graph.shape(tensor) == input && self.random.random()));
-                (input, Op::Sum { requantise: self.requantise(bits + 1, input, to) })
+                inputs.extend(
+                    self.model
+                        .graph
+                        .tensors()
+                        .find(|&tensor| self.model.graph.shape(tensor) == input && self.random.random()),
+                );
+                (input, Op::Sum(Sum { requantise: self.requantise(bits + 1, input, to) }))
             }
             _ => (Shape::flat(input.elements()), Op::Layout(Layout::Reshape)),
         };
@@ -117,7 +122,7 @@ proptest! {
         let mut random = ChaCha8Rng::seed_from_u64(seed);
         let model = Model { formats: vec![], ..Model::new(random_shape(&mut random), Format::new(1, false, 1.0, 0)) };
         let mut builder = Builder { random, model, bits };
-        let (format, size) = (builder.format(), builder.model.graph.input.elements());
+        let (format, size) = (builder.format(), builder.model.graph.frame().elements());
         builder.model.formats.push(format);
         (0..layers).for_each(|_| builder.layer());
         let inputs: Vec<i32> = (0..FRAMES * size).map(|_| builder.code(format)).collect();
@@ -134,8 +139,8 @@ proptest! {
     #[test]
     fn float_agrees_with_the_reference(seed: u64) {
         let mut model = untrained(&random_network(seed), seed);
-        model.push("rare", &[model.output(); 2], Shape::flat(6), float::Op::Layout(Layout::Concat));
-        let data = noise(model.input, FRAMES);
+        model.push("rare", &[model.last(); 2], Shape::flat(6), float::Op::Layout(Layout::Concat));
+        let data = noise(model.frame(), FRAMES);
         let traces: Vec<_> = (2..FRAMES).map(|frame| model.reference(&data.frame(frame))).collect();
         for (level, tiled) in arrangements() {
             for (tensor, values) in Float::arranged(&model, level, tiled).tensors(&data, 2..FRAMES).into_iter().enumerate() {
@@ -152,16 +157,21 @@ fn frames_of_many_tiles_agree_with_the_reference() {
     let rows = Axis { size: 5, stride: 2, dilation: 1, padding: [3, 1] };
     let window = Window { rows, columns: Axis { size: 3, stride: 1, dilation: 2, padding: [1, 4] } };
     let input = Shape::new(71, 37, 2);
-    let filters = float::Filters { weights: noise(Shape::flat(90), 1).frame(0), bias: vec![0.5; 3], steps: None };
+    let filters = crate::ops::Filters { weights: noise(Shape::flat(90), 1).frame(0), bias: vec![0.5; 3], steps: None };
     let mut model = float::Model::new(input);
-    model.push("conv", &[0], window.output(input, 3).unwrap(), float::Op::Conv { window, groups: 1, filters });
+    model.push(
+        "conv",
+        &[Tensor::INPUT],
+        window.output(input, 3).unwrap(),
+        float::Op::Conv(Conv { window, groups: 1, filters }),
+    );
     let data = noise(input, 3);
     let expected = Float::new(&model).outputs(&data);
     let tiled = Float::arranged(&model, Level::best(), true);
     assert!(tiled.outputs(&data).iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-4));
-    let survey = tiled.survey(&data, 1);
+    let survey = tiled.survey(&data, &[model.last()]);
     let highest = expected.iter().step_by(3).copied().fold(f32::MIN, f32::max);
-    assert!((survey.extremes[1][0][1].value - highest).abs() < 1e-4 && survey.peaks.len() == 3);
+    assert!((survey.extremes[1][0][1].value - highest).abs() < 1e-4 && survey.peaks[0].len() == 3);
 }
 
 #[test]

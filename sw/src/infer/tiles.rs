@@ -13,7 +13,7 @@ const TILE_SIZE: usize = 1 << 18;
 
 pub fn has_large_frames<Op>(graph: &Graph<Op>, window: impl Fn(&Op) -> Option<Window>) -> bool {
     let stored = |shape: Shape| shape.pixels() * shape.channels.next_multiple_of(crate::kernels::QUAD);
-    let values: usize = (0..=graph.output()).map(|tensor| stored(graph.shape(tensor))).sum();
+    let values: usize = graph.tensors().map(|tensor| stored(graph.shape(tensor))).sum();
     let links = graph.nodes.iter().map(|node| node.shape.pixels() * window(&node.op).map_or(0, Window::taps));
     values > MOST_VALUES || links.sum::<usize>() > MOST_LINKS
 }

@@ -3,8 +3,8 @@
 use super::finish::{Finish, Finishing};
 use super::unit::Unit;
 use super::{Links, Reals};
-use crate::float::AveragePool;
 use crate::graph::Shape;
+use crate::ops::AveragePool;
 use fearless_simd::prelude::*;
 
 /// By output pixel: input pixels and their weights, the same for every channel.

@@ -3,7 +3,7 @@
 use super::Reals;
 use super::unit::{Floats, Ints, Unit, Words};
 use crate::fixed::Format;
-use crate::float::Activation;
+use crate::ops::Activation;
 use fearless_simd::prelude::*;
 
 /// A `key` picks the random draws: the same key gives the same draw for each element.

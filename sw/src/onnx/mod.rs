@@ -1,7 +1,7 @@
 //! ONNX and QONNX models in, and ONNX out.
 
-mod export;
-mod import;
+pub(crate) mod export;
+pub(crate) mod import;
 mod port;
 pub mod proto;
 

@@ -12,10 +12,35 @@ pub struct Port {
     pub channels_first: bool,
 }
 
+/// In the order of the graph's inputs and outputs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "StoredPorts")]
 pub struct Ports {
-    pub input: Port,
-    pub output: Port,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum StoredPorts {
+    Lists {
+        inputs: Vec<Port>,
+        outputs: Vec<Port>,
+    },
+    /// As in the build folders of release 0.1.0.
+    OneEach {
+        input: Port,
+        output: Port,
+    },
+}
+
+impl From<StoredPorts> for Ports {
+    fn from(stored: StoredPorts) -> Self {
+        match stored {
+            StoredPorts::Lists { inputs, outputs } => Self { inputs, outputs },
+            StoredPorts::OneEach { input, output } => Self { inputs: vec![input], outputs: vec![output] },
+        }
+    }
 }
 
 impl Port {
@@ -55,6 +80,7 @@ impl Port {
 impl Ports {
     /// The ports of a network that was not imported.
     pub fn channels_last(model: &float::Model) -> Self {
-        Self { input: Port::channels_last(model.input), output: Port::channels_last(model.shape(model.output())) }
+        let port = |tensor| Port::channels_last(model.shape(tensor));
+        Self { inputs: model.input_tensors().map(port).collect(), outputs: model.output_tensors().map(port).collect() }
     }
 }

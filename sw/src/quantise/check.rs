@@ -4,6 +4,7 @@ use super::calibrate::{Calibration, EMPTY, Frames, first_sums, moments, picks, u
 use super::fuse::Step;
 use super::output::{Meaning, least_deviation};
 use crate::data::Dataset;
+use crate::graph::{Graph, part};
 use crate::{fixed, infer};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
@@ -46,6 +47,9 @@ pub enum Measure {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
+    /// The output's name, if there are several.
+    #[serde(default)]
+    pub output: Option<String>,
     pub measure: Measure,
     pub found: f64,
     /// With any allowance for sampling noise.
@@ -61,6 +65,10 @@ pub struct Check {
 }
 
 impl Finding {
+    fn new(measure: Measure, found: f64, limit: f64, held_out: bool) -> Self {
+        Self { output: None, measure, found, limit, held_out }
+    }
+
     pub fn holds(&self) -> bool {
         self.found <= self.limit + 1e-9
     }
@@ -75,6 +83,7 @@ impl Finding {
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let [found, limit] = [self.found.max(0.0), self.limit].map(|share| 100.0 * share);
+        self.output.iter().try_for_each(|name| write!(f, "in `{name}`, "))?;
         match &self.measure {
             Measure::Accuracy => write!(f, "accuracy falls by {found:.1} points (limit {limit:.1})"),
             Measure::Predictions => write!(f, "{found:.1}% of the predictions change (limit {limit:.0}%)"),
@@ -115,7 +124,8 @@ impl Check {
 /// Frames, and what the float model gives for them.
 pub struct Trial {
     data: Dataset,
-    expected: Vec<f32>,
+    /// By output.
+    expected: Vec<Vec<f32>>,
     /// By frame: whether it is far out.
     far: Vec<bool>,
     held_out: bool,
@@ -123,9 +133,10 @@ pub struct Trial {
     drawn: usize,
 }
 
-/// What fixed point gives for a trial.
+/// What float and fixed point give at one output in a trial.
 struct Outcome<'a> {
     trial: &'a Trial,
+    expected: &'a [f32],
     found: Vec<f32>,
 }
 
@@ -141,6 +152,10 @@ struct Vote {
 
 pub struct Checker {
     trials: Vec<Trial>,
+    outputs: Vec<OutputChecker>,
+}
+
+struct OutputChecker {
     meaning: Meaning,
     channels: usize,
     /// By channel: the mean of the usual frames' outputs, and the deviation that errors are held against.
@@ -150,18 +165,23 @@ pub struct Checker {
     probabilities: bool,
 }
 
+/// Output frames, as the values of each output.
+fn by_output<Op>(graph: &Graph<Op>, frames: &[f32]) -> Vec<Vec<f32>> {
+    graph.output_spans().iter().map(|span| part(frames, graph.output_frame().elements(), span)).collect()
+}
+
 impl Trial {
     fn new(calibration: &Calibration, data: Dataset, held_out: bool, drawn: usize) -> Self {
-        let network = infer::Float::new(calibration.model);
-        let far_peak = calibration.frames.as_ref().map_or(f32::INFINITY, |frames| frames.far_peak);
-        let peaks = network.survey(&data, first_sums(calibration.model)).peaks;
-        let far = peaks.into_iter().map(|peak| peak > far_peak).collect();
-        Self { expected: network.outputs(&data), data, far, held_out, drawn }
+        let (model, network) = (calibration.model, infer::Float::new(calibration.model));
+        let peaks = network.survey(&data, &first_sums(model)).peaks;
+        let is_far = |frame| calibration.frames.as_ref().is_some_and(|frames| frames.excess(&peaks, frame) > 1.0);
+        let far = (0..data.frames()).map(is_far).collect();
+        Self { expected: by_output(model, &network.outputs(&data)), data, far, held_out, drawn }
     }
 
-    /// The places in the outputs of the frames that were drawn at random, and are not far out.
-    fn usual(&self) -> impl Iterator<Item = usize> {
-        let size = self.expected.len() / self.far.len();
+    /// The places in one output's `values` of the frames that were drawn at random, and are not far out.
+    fn usual(&self, values: &[f32]) -> impl Iterator<Item = usize> {
+        let size = values.len() / self.far.len();
         (0..self.drawn).filter(|&frame| !self.far[frame]).flat_map(move |frame| frame * size..(frame + 1) * size)
     }
 }
@@ -171,9 +191,9 @@ fn calibration_trial(calibration: &Calibration, data: &Dataset, most: usize) -> 
     let Frames { sample, far, extreme, .. } = calibration.frames.clone().unwrap_or_default();
     let mut rare: Vec<usize> =
         [far, extreme].into_iter().flat_map(|frames| frames.into_iter().take(EXTRA_FRAMES)).collect();
-    let outputs = calibration.model.shape(calibration.model.output()).elements();
+    let outputs = calibration.model.output_frame().elements();
     let predicted = || infer::predictions(&infer::Float::new(calibration.model).outputs(data), outputs);
-    let by_frame = calibration.meaning == Meaning::Scores { classes: outputs };
+    let by_frame = calibration.meanings == [Meaning::Scores { classes: outputs }];
     let classes = data.labels.clone().or_else(|| by_frame.then(predicted)).unwrap_or_default();
     let mut counts = vec![0; classes.iter().max().map_or(0, |&last| last as usize + 1)];
     let sample = &sample[..sample.len().min(most)];
@@ -191,8 +211,8 @@ fn calibration_trial(calibration: &Calibration, data: &Dataset, most: usize) -> 
 impl Checker {
     /// `data` holds the frames of `calibration`, and `test` others. At most `most` of each kind are taken.
     pub fn new(calibration: &Calibration, data: Option<&Dataset>, test: Option<&Dataset>, most: usize) -> Self {
-        let (stages, output) = (&calibration.stages, calibration.model.shape(calibration.model.output()));
-        let most = most.min(MOST_VALUES / (calibration.model.input.elements() + output.elements())).max(2);
+        let model = calibration.model;
+        let most = most.min(MOST_VALUES / (model.frame().elements() + model.output_frame().elements())).max(2);
         let test = test.map(|test| test.select(&picks(test.frames(), most))).filter(|test| test.frames() > 0);
         let held_out = test.map(|test| {
             let frames = test.frames();
@@ -200,12 +220,50 @@ impl Checker {
         });
         let trials: Vec<Trial> =
             held_out.into_iter().chain(data.map(|data| calibration_trial(calibration, data, most))).collect();
+        let outputs = (0..model.outputs.len()).map(|port| OutputChecker::new(calibration, port, &trials)).collect();
+        Self { trials, outputs }
+    }
 
-        let usual: Vec<f32> = trials.iter().flat_map(|trial| trial.usual().map(|at| trial.expected[at])).collect();
+    /// What `judge` finds at each output.
+    fn findings(&self, model: &fixed::Model, judge: fn(&OutputChecker, &mut Check, &[Outcome])) -> Vec<Finding> {
+        let network = infer::Fixed::new(model);
+        let mut found: Vec<_> =
+            self.trials.iter().map(|it| by_output(&model.graph, &network.reals(&it.data))).collect();
+        let of_output = |(port, checker): (usize, &OutputChecker)| {
+            let outcomes = self.trials.iter().zip(&mut found).map(|(trial, found)| Outcome {
+                trial,
+                expected: &trial.expected[port],
+                found: std::mem::take(&mut found[port]),
+            });
+            let mut check = Check::default();
+            judge(checker, &mut check, &Vec::from_iter(outcomes));
+            let output = (self.outputs.len() > 1).then(|| model.graph.outputs[port].name.clone());
+            check.findings.into_iter().map(move |finding| Finding { output: output.clone(), ..finding })
+        };
+        self.outputs.iter().enumerate().flat_map(of_output).collect()
+    }
+
+    /// No findings if there are too few frames to tell.
+    pub fn check(&self, model: &fixed::Model) -> Check {
+        Check { findings: self.findings(model, OutputChecker::check) }
+    }
+
+    /// A smooth measure of the error, in proportion to its variance.
+    pub fn distance(&self, model: &fixed::Model) -> f64 {
+        self.findings(model, OutputChecker::check_values).iter().map(|finding| finding.found.powi(2)).sum()
+    }
+}
+
+impl OutputChecker {
+    fn new(calibration: &Calibration, port: usize, trials: &[Trial]) -> Self {
+        let (stages, tensor) = (&calibration.stages, calibration.stages.graph.outputs[port].tensor);
+        let values = trials.iter().map(|trial| (trial, &trial.expected[port]));
+        let usual: Vec<f32> = values.flat_map(|(trial, values)| trial.usual(values).map(|at| values[at])).collect();
+        let output = stages.graph.shape(tensor);
         let mut moments = moments(&usual, output.channels);
-        let sharers = stages.sharers(stages.graph.output()).iter().filter(|&&tensor| tensor > 0);
-        let sources = sharers.map(|&tensor| stages.node(tensor)).filter(|node| !node.op.head.keeps_format());
-        let tails: Vec<&[Step]> = sources.map(|node| &node.op.tail[..]).collect();
+        // An output that other layers read too is a copy of the stage that computes it.
+        let source = stages.graph.node(tensor).filter(|node| node.op.is_affine() && node.op.is_unscaled());
+        let tails: Vec<&[Step]> = stages.source_tails(source.map_or(tensor, |copy| copy.inputs[0])).collect();
         let probabilities = !tails.is_empty() && tails.iter().all(|tail| least_deviation(tail, [0.0; 2]) > 0.0);
         let mut deviations: Vec<f64> = moments.iter().map(|it| it.1).filter(|&deviation| deviation > 0.0).collect();
         deviations.sort_by(f64::total_cmp);
@@ -224,59 +282,41 @@ impl Checker {
         };
         let floors: Vec<f64> = moments.iter().enumerate().map(floor).collect();
         moments.iter_mut().zip(&floors).for_each(|(moments, &floor)| moments.1 = moments.1.max(floor));
-        Self { trials, meaning: calibration.meaning, channels: output.channels, moments, floors, probabilities }
+        Self { meaning: calibration.meanings[port], channels: output.channels, moments, floors, probabilities }
     }
 
-    fn outcomes(&self, model: &fixed::Model) -> Vec<Outcome<'_>> {
-        let network = infer::Fixed::new(model);
-        self.trials.iter().map(|trial| Outcome { trial, found: network.reals(&trial.data) }).collect()
-    }
-
-    /// No findings if there are too few frames to tell.
-    pub fn check(&self, model: &fixed::Model) -> Check {
-        let (outcomes, mut check) = (self.outcomes(model), Check::default());
-        let is_labelled = self.trials.iter().any(|trial| trial.data.labels.is_some());
+    fn check(&self, check: &mut Check, outcomes: &[Outcome]) {
+        let is_labelled = outcomes.iter().any(|outcome| outcome.trial.data.labels.is_some());
         let alarm = (is_labelled && self.probabilities).then_some(1);
         if let Some(classes) = if let Meaning::Scores { classes } = self.meaning { Some(classes) } else { alarm } {
             let votes: Vec<Vote> = outcomes.iter().flat_map(|outcome| outcome.votes(classes)).collect();
-            let names = self.trials.iter().map(|trial| &trial.data.classes).find(|names| !names.is_empty());
-            check_classes(&mut check, &votes, names.map_or(&[], |names| names));
+            let names = outcomes.iter().map(|outcome| &outcome.trial.data.classes).find(|names| !names.is_empty());
+            check_classes(check, &votes, names.map_or(&[], |names| names));
         }
         if self.meaning == Meaning::Values {
-            self.check_values(&mut check, &outcomes);
+            self.check_values(check, outcomes);
         }
-        check
-    }
-
-    /// A smooth measure of the error, in proportion to its variance.
-    pub fn distance(&self, model: &fixed::Model) -> f64 {
-        let mut check = Check::default();
-        self.check_values(&mut check, &self.outcomes(model));
-        check.findings.iter().map(|finding| finding.found.powi(2)).sum()
     }
 
     fn check_values(&self, check: &mut Check, outcomes: &[Outcome]) {
         let by_channel = |measure: fn(usize) -> Measure, held_out, sums: Vec<[f64; 2]>| {
             let shares = sums.into_iter().enumerate().filter(|(_, [_, signal])| *signal > 0.0);
-            shares.map(move |(channel, [noise, signal])| Finding {
-                measure: measure(channel),
-                found: (noise / signal).sqrt(),
-                limit: OUTPUT_ERROR,
-                held_out,
+            shares.map(move |(channel, [noise, signal])| {
+                Finding::new(measure(channel), (noise / signal).sqrt(), OUTPUT_ERROR, held_out)
             })
         };
         let (mut usual, mut rare) = (Vec::new(), vec![[0.0; 2]; self.channels]);
-        for Outcome { trial, found } in outcomes {
-            let squared_error = |at: usize| (f64::from(found[at]) - f64::from(trial.expected[at])).powi(2);
-            let values: Vec<f32> = trial.usual().map(|at| trial.expected[at]).collect();
+        for Outcome { trial, expected, found } in outcomes {
+            let squared_error = |at: usize| (f64::from(found[at]) - f64::from(expected[at])).powi(2);
+            let values: Vec<f32> = trial.usual(expected).map(|at| expected[at]).collect();
             let count = values.len() / self.channels;
             let own = moments(&values, self.channels);
             // A few frames may by chance miss most of a channel's deviation.
             let signal = |at: usize| own[at].1.max(self.floors[at]).max(self.moments[at].1 / 2.0);
             let mut sums: Vec<_> = (0..self.channels).map(|at| [0.0, signal(at).powi(2) * count as f64]).collect();
-            trial.usual().for_each(|at| sums[at % self.channels][0] += squared_error(at));
+            trial.usual(expected).for_each(|at| sums[at % self.channels][0] += squared_error(at));
             usual.extend(by_channel(Measure::Output, trial.held_out, sums).filter(|_| count >= FEWEST_VALUES));
-            for (at, &expected) in trial.expected.iter().enumerate() {
+            for (at, &expected) in expected.iter().enumerate() {
                 let ((mean, deviation), [noise, signal]) =
                     (self.moments[at % self.channels], &mut rare[at % self.channels]);
                 let distance = (f64::from(expected) - mean).abs();
@@ -300,12 +340,12 @@ fn add_by_side(check: &mut Check, findings: Vec<Finding>) {
 
 impl Outcome<'_> {
     fn votes(&self, classes: usize) -> impl Iterator<Item = Vote> {
-        let Self { trial, found } = self;
-        let [float, fixed] = [&trial.expected, found].map(|scores| infer::predictions(scores, classes));
+        let Self { trial, expected, found } = self;
+        let [float, fixed] = [*expected, found].map(|scores| infer::predictions(scores, classes));
         let each = float.len() / trial.far.len();
         let labels = trial.data.labels.as_ref().filter(|_| each == 1);
         (0..float.len()).map(move |at| {
-            let scores = &trial.expected[at * classes..][..classes];
+            let scores = &expected[at * classes..][..classes];
             // Between scores that are equal but for the rounding of `f32`, either may win.
             let tied = |a: u32, b: u32| {
                 a == b
@@ -335,8 +375,8 @@ fn check_classes(check: &mut Check, votes: &[Vote], names: &[String]) {
     let overall = [true, false].into_iter().filter_map(|held_out| {
         let (found, noise) = loss(votes().filter(|vote| vote.drawn && (vote.held_out || !held_out)))?;
         Some(match labelled {
-            true => Finding { measure: Measure::Accuracy, found, limit: ACCURACY_LOSS + noise, held_out },
-            false => Finding { measure: Measure::Predictions, found, limit: CHANGED_PREDICTIONS, held_out },
+            true => Finding::new(Measure::Accuracy, found, ACCURACY_LOSS + noise, held_out),
+            false => Finding::new(Measure::Predictions, found, CHANGED_PREDICTIONS, held_out),
         })
     });
     add_by_side(check, overall.collect());
@@ -345,6 +385,6 @@ fn check_classes(check: &mut Check, votes: &[Vote], names: &[String]) {
     check.add(by_class.chunk_by(|a, b| a.class == b.class).filter_map(|votes| {
         let ((found, noise), class) = (loss(votes.iter().copied())?, votes[0].class);
         let measure = Measure::Class(names.get(class).cloned().unwrap_or_else(|| class.to_string()));
-        Some(Finding { measure, found, limit: CLASS_LOSS + CLASS_NOISE * noise, held_out: false })
+        Some(Finding::new(measure, found, CLASS_LOSS + CLASS_NOISE * noise, false))
     }));
 }

@@ -18,22 +18,24 @@ pub struct Drift {
 impl Drift {
     /// A model that rounds its own activations is followed as it is, on no frames.
     pub fn new(calibration: &Calibration, model: &Model) -> Self {
-        let (inputs, elements) = (calibration.values(0), model.graph.input.elements());
         let sample = calibration.frames.as_ref().filter(|_| !calibration.stages.quantised);
         let frames = sample.map_or(0, |frames| frames.sample.len().min(MOST_FRAMES));
-        Self { frames, codes: vec![model.input().codes(&inputs[..frames * elements])] }
+        let codes = |input: Tensor| {
+            model.input(input.index()).codes(&calibration.values(input)[..frames * model.graph.shape(input).elements()])
+        };
+        Self { frames, codes: model.graph.input_tensors().map(codes).collect() }
     }
 
     /// Runs the node that gives `output`, which nothing reads yet.
     pub fn run(&mut self, model: &Model, output: Tensor) {
-        let node = &model.graph.nodes[output - 1];
+        let node = &model.graph[output];
         let input = node.inputs[0];
         let codes = if node.inputs.len() == 1 && self.frames > 0 {
             let mut alone = Model::new(model.graph.shape(input), model.formats[input]);
-            alone.push("", &[0], node.shape, node.op.clone(), model.formats[output]);
+            alone.push("", &[Tensor::INPUT], node.shape, node.op.clone(), model.formats[output]);
             infer::Fixed::new(&alone).trace(&self.codes[input]).swap_remove(1)
         } else {
-            let frame = |tensor: usize, at: usize| {
+            let frame = |tensor: Tensor, at: usize| {
                 let elements = model.graph.shape(tensor).elements();
                 &self.codes[tensor][at * elements..][..elements]
             };

@@ -4,9 +4,8 @@
 //! `r * w`. That minimises the rounding noise of the activations and of those weights together.
 
 use super::calibrate::{Range, magnitude};
-use super::fuse::{Head, is_padded};
 use super::lower::Lowering;
-use crate::graph::{Layout, Tensor};
+use crate::graph::Tensor;
 
 /// A channel that is seldom active is taken to reach this share of its spread before the activation.
 const SPREAD_SHARE: f64 = 0.25;
@@ -31,10 +30,10 @@ fn spread([low, high]: Range) -> f64 {
 fn reader(lowering: &Lowering, tensor: Tensor) -> Option<Reader> {
     let stages = lowering.stages();
     let (channels, output) = (stages.graph.shape(tensor).channels, stages.only_reader(tensor)?);
-    let node = stages.node(output);
+    let node = &stages.graph[output];
     let stage = &node.op;
     let mut norms = vec![0.0; channels];
-    if let Head::Filters { groups, filters, .. } = stage.head {
+    if let Some((filters, groups)) = stage.head().filters() {
         let depth = channels / groups;
         if lowering.kept_steps(output).is_some() {
             return None;
@@ -52,12 +51,7 @@ fn reader(lowering: &Lowering, tensor: Tensor) -> Option<Reader> {
         }
         return Some(Reader::Mixing(norms));
     }
-    let passes = match stage.head {
-        Head::Max { fill, .. } => fill.is_none_or(|fill| fill == 0.0),
-        Head::Average(pool) => !is_padded(pool.window) && stage.tail.is_empty(),
-        Head::Layout(Layout::Reshape) => node.shape.channels.is_multiple_of(channels),
-        _ => stage.is_affine(),
-    };
+    let passes = stages.passes_scales(output);
     let Reader::Mixing(onward) = passes.then(|| reader(lowering, output))?? else { return Some(Reader::Depthwise) };
     onward.iter().enumerate().for_each(|(at, norm)| norms[at % channels] += norm * stage.scale[at].powi(2));
     Some(Reader::Mixing(norms))
@@ -66,11 +60,11 @@ fn reader(lowering: &Lowering, tensor: Tensor) -> Option<Reader> {
 /// The range of each channel of the stage at `tensor`, relative to the widest, if its channels may differ.
 pub fn gains(lowering: &Lowering, tensor: Tensor) -> Option<Vec<f32>> {
     let (stages, calibration) = (lowering.stages(), lowering.calibration);
-    let node = stages.node(tensor);
+    let node = &stages.graph[tensor];
     let linear = &calibration.ranges[node.op.linear];
     let frames = calibration.frames.as_ref().map_or(ENOUGH_VALUES, |frames| frames.sample.len());
     let scarce = frames * node.shape.pixels().min(VALUES_PER_FRAME) < ENOUGH_VALUES;
-    if node.op.head.rescales_by_pixel() || scarce || node.shape.channels == 1 || linear.len() != node.shape.channels {
+    if node.op.head().rescales_by_pixel() || scarce || node.shape.channels == 1 || linear.len() != node.shape.channels {
         return None;
     }
     let reader = reader(lowering, tensor)?;

@@ -2,19 +2,18 @@
 
 use super::calibrate::{EMPTY, Range, union};
 use crate::fixed::{Format, Quantiser};
-use crate::float::{self, Activation, AveragePool, Filters, Op};
-use crate::graph::{Graph, Layout, Node, Shape, Tensor};
-use crate::window::{Axis, Window};
+use crate::float::{self, Op};
+use crate::graph::{Graph, Node, Tensor};
+use crate::ops::Operator;
+use crate::ops::{Activation, Affine};
+use std::borrow::Cow;
 
 /// A table indexed by codes wider than this costs more than a stage of its own.
 const MAX_TABLE_BITS: u32 = 10;
-/// Padding below this stands for minus infinity.
-const NEVER_WINS: f32 = -1e30;
 
-/// `head`, then `x * scale + offset` by channel, then `tail`.
-#[derive(Clone)]
+/// `head`, then `x * scale + offset` by channel, then `tail`. A pointwise head is itself in one of those.
 pub struct Stage<'a> {
-    pub head: Head<'a>,
+    pub head: Cow<'a, Op>,
     pub scale: Vec<f64>,
     pub offset: Vec<f64>,
     pub tail: Vec<Step>,
@@ -24,28 +23,8 @@ pub struct Stage<'a> {
     pub linear: Tensor,
     /// The float tensor that it equals; none if a later node was moved into it across a pool or a reshape.
     pub counterpart: Option<Tensor>,
-    /// Whether several nodes read it.
+    /// Whether several nodes or ports read it.
     shared: bool,
-}
-
-#[derive(Clone, Copy)]
-pub enum Head<'a> {
-    /// A dense layer has a window that covers its input.
-    Filters {
-        window: Window,
-        groups: usize,
-        filters: &'a Filters,
-        dense: bool,
-    },
-    Average(AveragePool),
-    Add,
-    Copy,
-    /// With no `fill`, padding never wins.
-    Max {
-        window: Window,
-        fill: Option<f32>,
-    },
-    Layout(&'a Layout),
 }
 
 /// A function of one value, the same in every channel.
@@ -61,13 +40,8 @@ impl Step {
         match self {
             Self::Activation(activation) => activation.apply(x),
             Self::Quantise(quantiser) => quantiser.apply(x),
-            Self::Bipolar(scale) => {
-                if x < 0.0 {
-                    -scale
-                } else {
-                    scale
-                }
-            }
+            Self::Bipolar(scale) if x < 0.0 => -scale,
+            Self::Bipolar(scale) => scale,
         }
     }
 
@@ -85,7 +59,8 @@ impl Step {
         matches!(self, Self::Activation(Activation::Relu | Activation::Clip { .. }))
     }
 
-    fn rises(self) -> bool {
+    /// Whether a greater input never gives a lesser output.
+    pub fn rises(self) -> bool {
         !matches!(self, Self::Activation(Activation::LeakyRelu { slope }) if slope < 0.0)
     }
 
@@ -113,22 +88,20 @@ pub fn uniform<T: PartialEq>(values: &[T]) -> bool {
     values.iter().all(|value| *value == values[0])
 }
 
-impl Head<'_> {
-    /// Whether its output's codes are its inputs' codes.
-    pub fn keeps_format(self) -> bool {
-        matches!(self, Self::Max { .. } | Self::Layout(_))
+impl<'a> Stage<'a> {
+    /// One that is only its head, and equals the float tensor `output`.
+    fn new(head: Cow<'a, Op>, name: &'a str, channels: usize, output: Tensor) -> Self {
+        let (scale, offset, tail) = (vec![1.0; channels], vec![0.0; channels], Vec::new());
+        Self { head, scale, offset, tail, names: vec![name], linear: output, counterpart: Some(output), shared: false }
     }
 
-    /// Whether its rescales may go by pixel, and so cannot go by channel.
-    pub fn rescales_by_pixel(self) -> bool {
-        matches!(self, Self::Average(pool) if is_padded(pool.window))
+    pub fn head(&self) -> &dyn Operator {
+        self.head.operator()
     }
-}
 
-impl Stage<'_> {
     /// Whether it is only an affine map, which its readers may take into their own arithmetic.
     pub fn is_affine(&self) -> bool {
-        matches!(self.head, Head::Copy) && self.tail.is_empty()
+        self.head().is_pointwise() && self.tail.is_empty()
     }
 
     /// The format that the model itself gives its output.
@@ -143,16 +116,16 @@ impl Stage<'_> {
 
     fn takes(&self, op: &Op) -> bool {
         match op {
-            _ if self.head.keeps_format() => false,
-            Op::Affine { scale, offset } => {
-                self.tail.is_empty() && (!self.head.rescales_by_pixel() || uniform(scale) && uniform(offset))
+            _ if self.head().keeps_format() => false,
+            Op::Affine(Affine { scale, offset }) => {
+                self.tail.is_empty() && (!self.head().rescales_by_pixel() || uniform(scale) && uniform(offset))
             }
             _ => self.tail.iter().filter_map(|step| step.format()).all(|format| format.bits() <= MAX_TABLE_BITS),
         }
     }
 
     fn append(&mut self, op: &Op, output: Tensor) {
-        if let Op::Affine { scale, offset } = op {
+        if let Op::Affine(Affine { scale, offset }) = op {
             // Across a reshape the map is uniform, and its length may differ.
             let theirs = scale.iter().zip(offset).cycle();
             for ((ours, shift), (&scale, &offset)) in self.scale.iter_mut().zip(&mut self.offset).zip(theirs) {
@@ -160,136 +133,71 @@ impl Stage<'_> {
                 *shift = *shift * f64::from(scale) + f64::from(offset);
             }
             self.linear = output;
-        } else if let Some(step) = step(op) {
+        } else if let Some(step) = op.operator().step() {
             while matches!(step, Step::Bipolar(_)) && self.tail.pop_if(|last| last.keeps_sign()).is_some() {}
             self.tail.push(step);
         }
     }
 }
 
-pub fn is_padded(window: Window) -> bool {
-    window.padding() != [[0; 2]; 2]
-}
-
-fn step(op: &Op) -> Option<Step> {
-    match *op {
-        Op::Activation(activation) => Some(Step::Activation(activation)),
-        Op::Quantise(format) => Some(Step::Quantise(format.into())),
-        Op::Round(quantiser) => Some(Step::Quantise(quantiser)),
-        Op::Bipolar { scale } => Some(Step::Bipolar(scale)),
-        _ => None,
-    }
-}
-
-fn head(op: &Op, input: Shape) -> Head<'_> {
-    match op {
-        Op::Conv { window, groups, filters } => {
-            Head::Filters { window: *window, groups: *groups, filters, dense: false }
-        }
-        Op::Dense { filters } => {
-            let window = Window { rows: Axis::valid(input.height, 1), columns: Axis::valid(input.width, 1) };
-            Head::Filters { window, groups: 1, filters, dense: true }
-        }
-        Op::MaxPool { window } => Head::Max { window: *window, fill: None },
-        Op::Pad { window, value } => Head::Max { window: *window, fill: Some(*value) },
-        Op::AveragePool(pool) => Head::Average(*pool),
-        Op::Add => Head::Add,
-        Op::Layout(layout) => Head::Layout(layout),
-        Op::Affine { .. } | Op::Activation(_) | Op::Quantise(_) | Op::Round(_) | Op::Bipolar { .. } => Head::Copy,
-    }
-}
-
-/// Whether the pointwise `op` gives the same result before `head` as after it.
-fn commutes(op: &Op, head: Head) -> bool {
-    match (head, op) {
-        (Head::Max { fill: None, .. }, Op::Affine { scale, .. }) => scale.iter().all(|&scale| scale >= 0.0),
-        (Head::Max { fill: None, .. }, _) => step(op).is_some_and(Step::rises),
-        (Head::Layout(Layout::Concat), _) => false,
-        (Head::Layout(_), Op::Affine { scale, offset }) => uniform(scale) && uniform(offset),
-        (Head::Layout(_), _) => true,
-        _ => false,
-    }
-}
-
 /// Moves the pointwise `node`, which reads the stage `from`, into the nearest stage that requantises.
 fn absorb<'a>(stages: &mut Graph<Stage<'a>>, node: &'a Node<Op>, output: Tensor, from: Tensor) -> Option<()> {
-    let mut path = vec![from.checked_sub(1)?];
+    let mut path = vec![from];
     let host = loop {
         let at = path[path.len() - 1];
-        let stage = Some(&stages.nodes[at]).filter(|stage| !stage.op.shared)?;
-        if !commutes(&node.op, stage.op.head) {
-            break &mut stages.nodes[at].op;
+        let stage = stages.node(at).filter(|stage| !stage.op.shared)?;
+        if !stage.op.head().commutes(&node.op) {
+            break &mut stages[at].op;
         }
-        path.push(stage.inputs[0].checked_sub(1)?);
+        path.push(stage.inputs[0]);
     };
-    if matches!(node.op, Op::Quantise(format) if host.own_format() == Some(format)) {
-        host.names.push(&node.name);
-        return Some(());
+    let repeats = matches!(node.op, Op::Quantise(quantiser) if host.own_format() == Some(quantiser.format));
+    if !repeats {
+        host.takes(&node.op).then(|| host.append(&node.op, output))?;
     }
-    host.takes(&node.op).then(|| host.append(&node.op, output))?;
     host.names.push(&node.name);
-    path.iter().for_each(|&at| stages.nodes[at].op.counterpart = None);
+    path.iter().filter(|_| !repeats).for_each(|&at| stages[at].op.counterpart = None);
     Some(())
 }
 
-/// `head` with the padding of the stage before it, where that is exact.
-fn with_padding<'a>(head: Head<'a>, before: &Stage) -> Option<Head<'a>> {
-    let Head::Max { window: pad, fill: Some(value) } = before.head else { return None };
-    let widen = |[a, b]: [usize; 2], by: Axis| [a + by.padding[0], b + by.padding[1]];
-    let padded = |window: Window| Window {
-        rows: Axis { padding: widen(window.rows.padding, pad.rows), ..window.rows },
-        columns: Axis { padding: widen(window.columns.padding, pad.columns), ..window.columns },
-    };
-    match head {
-        _ if before.shared || pad.taps() * pad.rows.stride * pad.columns.stride > 1 => None,
-        Head::Filters { window, groups, filters, dense: false } if value == 0.0 => {
-            Some(Head::Filters { window: padded(window), groups, filters, dense: false })
-        }
-        Head::Average(AveragePool { window, counted_padding: [rows, columns] }) if value == 0.0 => {
-            let counted_padding = [widen(rows, pad.rows), widen(columns, pad.columns)];
-            Some(Head::Average(AveragePool { window: padded(window), counted_padding }))
-        }
-        Head::Max { window, fill: None } if value < NEVER_WINS => {
-            Some(Head::Max { window: padded(window), fill: None })
-        }
-        Head::Max { window, fill } if fill == Some(value) || !is_padded(window) => {
-            Some(Head::Max { window: padded(window), fill: Some(value) })
-        }
-        _ => None,
-    }
+/// `op` with the padding of the stage before it, where that is exact.
+fn with_padding(op: &Op, before: &Stage) -> Option<Op> {
+    let Op::Pad(pad) = *before.head else { return None };
+    let only_pads = pad.window.taps() * pad.window.rows.stride * pad.window.columns.stride == 1;
+    (only_pads && !before.shared).then(|| op.operator().with_padding(&pad))?
 }
 
+/// Each output is a stage of its own, which nothing else reads.
 pub fn fuse(model: &float::Model) -> Graph<Stage<'_>> {
-    let mut readers = vec![0; model.output() + 1];
-    model.nodes.iter().flat_map(|node| &node.inputs).for_each(|&input| readers[input] += 1);
-    let mut stages: Graph<Stage> = Graph::new(model.input);
-    let mut places = vec![0];
-    for (node, output) in model.nodes.iter().zip(1..) {
+    let mut uses: Vec<usize> = model.readers().iter().map(Vec::len).collect();
+    model.output_tensors().for_each(|output| uses[output] += 1);
+    let mut stages: Graph<Stage> = Graph::with_inputs(model.inputs.clone());
+    let mut places: Vec<Tensor> = model.input_tensors().collect();
+    for (output, node) in model.layers() {
         let inputs: Vec<Tensor> = node.inputs.iter().map(|&input| places[input]).collect();
-        let mut stage = Stage {
-            head: head(&node.op, model.shape(node.inputs[0])),
-            scale: vec![1.0; node.shape.channels],
-            offset: vec![0.0; node.shape.channels],
-            tail: Vec::new(),
-            names: vec![&node.name],
-            linear: if step(&node.op).is_some() { node.inputs[0] } else { output },
-            counterpart: None,
-            shared: false,
-        };
-        let before = inputs[0].checked_sub(1);
-        let place = if matches!(stage.head, Head::Copy) && absorb(&mut stages, node, output, inputs[0]).is_some() {
+        let stage = |head| Stage::new(head, &node.name, node.shape.channels, output);
+        let place = if node.op.operator().is_pointwise() && absorb(&mut stages, node, output, inputs[0]).is_some() {
             inputs[0]
-        } else if let Some(head) = before.and_then(|before| with_padding(stage.head, &stages.nodes[before].op)) {
-            let pad = &mut stages.nodes[inputs[0] - 1];
-            (pad.name, pad.shape, pad.op) = (node.name.clone(), node.shape, Stage { head, ..stage });
+        } else if let Some(head) = stages.node(inputs[0]).and_then(|before| with_padding(&node.op, &before.op)) {
+            let pad = &mut stages[inputs[0]];
+            (pad.name, pad.shape, pad.op) = (node.name.clone(), node.shape, stage(Cow::Owned(head)));
             inputs[0]
         } else {
+            let mut stage = stage(Cow::Borrowed(&node.op));
+            stage.linear = if node.op.operator().step().is_some() { node.inputs[0] } else { output };
             stage.append(&node.op, output);
             stages.push(&node.name, &inputs, node.shape, stage)
         };
-        let stage = &mut stages.nodes[place - 1].op;
-        (stage.counterpart, stage.shared) = (Some(output), readers[output] > 1);
+        let stage = &mut stages[place].op;
+        (stage.counterpart, stage.shared) = (Some(output), uses[output] > 1);
         places.push(place);
     }
-    stages
+    let mut outputs = model.outputs.clone();
+    for (port, theirs) in outputs.iter_mut().zip(&model.outputs) {
+        let (place, shape) = (places[theirs.tensor], model.shape(theirs.tensor));
+        let copy = Cow::Owned(Op::Affine(Affine { scale: Vec::new(), offset: Vec::new() }));
+        let copy = Stage::new(copy, &theirs.name, shape.channels, theirs.tensor);
+        port.tensor = if uses[theirs.tensor] > 1 { stages.push(&theirs.name, &[place], shape, copy) } else { place };
+    }
+    Graph { outputs, ..stages }
 }

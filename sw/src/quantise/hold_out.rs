@@ -3,8 +3,7 @@
 use super::Error;
 use super::calibrate::{check_frames, picks};
 use crate::data::{Dataset, Set, groups};
-use crate::float::{self, Op};
-use crate::infer;
+use crate::{float, infer};
 use std::collections::BTreeSet;
 
 /// With fewer frames than this, all of them calibrate.
@@ -31,14 +30,13 @@ pub fn hold_out(
     let part = |held: &[bool], side: bool| all.select(&Vec::from_iter((0..held.len()).filter(|&at| held[at] == side)));
 
     let network = infer::Float::new(model);
-    let [everywhere, calibrated] = [all, &part(&held, false)].map(|data| network.survey(data, 0).extremes);
-    let has_sums =
-        |tensor: usize| tensor > 0 && matches!(model.nodes[tensor - 1].op, Op::Conv { .. } | Op::Dense { .. });
+    let [everywhere, calibrated] = [all, &part(&held, false)].map(|data| network.survey(data, &[]).extremes);
+    let has_sums = |tensor| model.node(tensor).is_none_or(|node| node.op.filters().is_some());
     let mut events: Vec<(f32, usize)> = Vec::new();
-    for tensor in (0..=model.output()).filter(|&tensor| tensor == 0 || has_sums(tensor)) {
+    for tensor in model.tensors().filter(|&tensor| has_sums(tensor)) {
         for ([least, greatest], [low, high]) in everywhere[tensor].iter().zip(&calibrated[tensor]) {
             // An input that is nearly constant may pass its range by any factor, and so ranks by its effect alone.
-            let most = if tensor == 0 { RARE } else { f32::MAX };
+            let most = if model.node(tensor).is_none() { RARE } else { f32::MAX };
             let excess = |by: f32| (by / (high.value - low.value + 1e-30)).min(most);
             events.push((excess(low.value - least.value), least.frame));
             events.push((excess(greatest.value - high.value), greatest.frame));

@@ -1,14 +1,14 @@
-//! The input port's codes, and stand-ins for data.
+//! The input ports' codes, and stand-ins for data.
 
-use super::calibrate::{Calibration, EMPTY, Range, is_whole, magnitude, moments, overall, sample, union};
+use super::calibrate::{Calibration, EMPTY, Range, has_whole_numbers, magnitude, moments, overall, sample, union};
 use super::exact::Multiples;
 use super::format::{Histogram, spanning};
-use super::fuse::{Head, Stage, Step, apply, is_padded, uniform};
+use super::fuse::{Stage, Step, apply, uniform};
 use super::precision::Width;
 use super::stages::Stages;
-use crate::data::{Dataset, Values};
+use crate::data::Dataset;
 use crate::fixed::{Encoding, Format, MAX_BITS, Quantiser, Rounding, Unit};
-use crate::graph::Shape;
+use crate::graph::{Shape, Tensor, part};
 use crate::{float, infer};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -73,7 +73,7 @@ fn fitted_format(values: &[f32], range: Range, bits: u32) -> Format {
 /// One format of `bits` for a network's input. Whole numbers that fit are their own codes.
 pub fn input_format(data: &Dataset, bits: u32) -> Format {
     let range = input_range(data);
-    raw_format(range, bits).filter(|_| is_whole(data)).unwrap_or_else(|| {
+    raw_format(range, bits).filter(|_| has_whole_numbers(data, 0..data.shape.elements())).unwrap_or_else(|| {
         let frames = sample(data, (SAMPLED_VALUES / data.shape.elements()).max(1));
         fitted_format(&(0..frames.frames()).flat_map(|index| frames.frame(index)).collect::<Vec<_>>(), range, bits)
     })
@@ -85,13 +85,12 @@ pub fn input_range(data: &Dataset) -> Range {
 }
 
 /// The stage that quantises the input before anything else reads it, and its steps as far as that quantiser.
-fn first_quantiser<'a>(stages: &'a Stages) -> Option<(&'a Stage<'a>, &'a [Step])> {
-    let destination = stages.destination(0);
-    let stage = &stages.node(stages.only_reader(destination)?).op;
+fn first_quantiser<'a>(stages: &'a Stages, input: Tensor) -> Option<(&'a Stage<'a>, &'a [Step])> {
+    let destination = stages.destination(input);
+    let stage = &stages.graph[stages.only_reader(destination)?].op;
     let last = stage.tail.iter().position(|step| !step.clamps()).filter(|&at| stage.tail[at].format().is_some())?;
-    let by_channel = destination == 0 || uniform(&stage.scale) && uniform(&stage.offset);
-    (matches!(stage.head, Head::Copy) && by_channel && !stage.scale.contains(&0.0))
-        .then(|| (stage, &stage.tail[..=last]))
+    let by_channel = destination == input || uniform(&stage.scale) && uniform(&stage.offset);
+    (stage.head().is_pointwise() && by_channel && !stage.scale.contains(&0.0)).then(|| (stage, &stage.tail[..=last]))
 }
 
 /// Ports whose codes step where `quantiser` does, after the affine map of `stage`. The first has a code for each of
@@ -126,17 +125,17 @@ fn ports_for(stage: &Stage, quantiser: Quantiser, channels: usize) -> [InputPort
 }
 
 /// The port that moves the fewest calibration values across a threshold of the model's first quantiser.
-fn own_port(calibration: &Calibration, stage: &Stage, steps: &[Step]) -> Option<InputPort> {
+fn own_port(calibration: &Calibration, input: Tensor, stage: &Stage, steps: &[Step]) -> Option<InputPort> {
     let quantiser = match steps[steps.len() - 1] {
         Step::Quantise(quantiser) => quantiser,
         // A sign is one bit, whose two codes stand for values as large as the data's.
         _ => {
-            let largest = stage.scale[0].abs() as f32 * magnitude(overall(&calibration.ranges[0]));
+            let largest = stage.scale[0].abs() as f32 * magnitude(overall(&calibration.ranges[input]));
             let scale = Some((2.0 * largest).log2().ceil().exp2()).filter(|scale| scale.is_normal()).unwrap_or(2.0);
             Quantiser { format: Format::new(1, false, scale, 1), rounding: Rounding::Floor }
         }
     };
-    let values = &calibration.values(0)[..calibration.values(0).len().min(SAMPLED_VALUES)];
+    let values = &calibration.values(input)[..calibration.values(input).len().min(SAMPLED_VALUES)];
     let results = |values: &[f32]| -> Vec<f32> {
         let lines = stage.scale.iter().zip(&stage.offset).cycle();
         values.iter().zip(lines).map(|(x, (&scale, &offset))| apply(steps, x * scale as f32 + offset as f32)).collect()
@@ -144,7 +143,7 @@ fn own_port(calibration: &Calibration, stage: &Stage, steps: &[Step]) -> Option<
     let moved = |port: &InputPort, values: &[f32]| {
         results(&port.rounded(values)).into_iter().zip(results(values)).filter(|(a, b)| a != b).count()
     };
-    let channels = calibration.model.input.channels;
+    let channels = calibration.model.shape(input).channels;
     let [plain, fine] = ports_for(stage, quantiser, channels);
     let grid = Multiples::of_values(values);
     let needs_fine = if grid.high - grid.low < f64::from(1 << MAX_BITS) * grid.step {
@@ -163,15 +162,11 @@ fn own_port(calibration: &Calibration, stage: &Stage, steps: &[Step]) -> Option<
 }
 
 /// A unit for each channel, in codes of `shared`. Padding holds one code in all channels, so then zero does too.
-fn units_by_channel(calibration: &Calibration, shared: Format) -> Vec<Unit> {
+fn units_by_channel(calibration: &Calibration, input: Tensor, shared: Format) -> Vec<Unit> {
     let stages = &calibration.stages;
-    let pads = |&reader: &usize| match stages.node(reader).op.head {
-        Head::Filters { window, .. } | Head::Average(float::AveragePool { window, .. }) => is_padded(window),
-        Head::Max { fill, .. } => fill.is_some(),
-        _ => false,
-    };
-    let padded = stages.sharers(0).iter().flat_map(|&tensor| &stages.readers[tensor]).any(pads);
-    let (signed, codes) = (overall(&calibration.ranges[0])[0] < 0.0, f64::from(shared.high - shared.low));
+    let pads = |&reader: &Tensor| stages.graph[reader].op.head().pads();
+    let padded = stages.sharers(input).iter().flat_map(|&tensor| &stages.readers[tensor]).any(pads);
+    let (signed, codes) = (overall(&calibration.ranges[input])[0] < 0.0, f64::from(shared.high - shared.low));
     let unit = |&[least, most]: &Range| {
         let margin = MARGIN * (most - least);
         let (low, high) = (if least >= 0.0 { (least - margin).max(0.0) } else { least - margin }, most + margin);
@@ -182,72 +177,82 @@ fn units_by_channel(calibration: &Calibration, shared: Format) -> Vec<Unit> {
         let zero_point = if high > low || padded { zero_point } else { zero_point + (codes / 2.0).ceil() };
         Unit { scale, zero_point: zero_point + f64::from(shared.low) }
     };
-    calibration.ranges[0].iter().map(unit).collect()
+    calibration.ranges[input].iter().map(unit).collect()
 }
 
-/// The most that rounding the input by `port` moves an output of the float model, as a share of its deviation.
-fn harm(calibration: &Calibration, port: &InputPort) -> f64 {
-    let (model, values) = (calibration.model, calibration.values(0));
-    let values = &values[..values.len().min(COMPARED_FRAMES * model.input.elements())];
-    let network = infer::Float::new(model);
-    let [exact, rounded] =
-        [values.to_vec(), port.rounded(values)].map(|values| network.outputs(&frames(model.input, values)));
+/// The most that rounding `input` by `port` moves an output of the float model, as a share of its deviation.
+fn harm(calibration: &Calibration, input: Tensor, port: &InputPort) -> f64 {
+    let (model, network) = (calibration.model, infer::Float::new(calibration.model));
+    let count = (calibration.values(input).len() / model.shape(input).elements()).min(COMPARED_FRAMES);
+    let piece = |rounded: bool, frame: usize, tensor: Tensor| {
+        let size = model.shape(tensor).elements();
+        let values = &calibration.values(tensor)[frame * size..][..size];
+        if rounded && tensor == input { port.rounded(values) } else { values.to_vec() }
+    };
+    let [exact, rounded] = [false, true].map(|rounded| {
+        let values = (0..count).flat_map(|frame| model.input_tensors().flat_map(move |it| piece(rounded, frame, it)));
+        network.outputs(&Dataset::unlabelled(model.frame(), values.collect()))
+    });
     let errors: Vec<f32> = exact.iter().zip(rounded).map(|(exact, rounded)| rounded - exact).collect();
-    let [signal, noise] = [exact, errors].map(|values| moments(&values, model.shape(model.output()).channels));
-    let shares = signal.iter().zip(noise).filter(|(signal, _)| signal.1 > 0.0);
+    let by_channel = |values: &[f32]| -> Vec<(f64, f64)> {
+        let (ports, size) = (model.output_tensors().zip(model.output_spans()), model.output_frame().elements());
+        ports.flat_map(|(output, span)| moments(&part(values, size, &span), model.shape(output).channels)).collect()
+    };
+    let shares = by_channel(&exact).into_iter().zip(by_channel(&errors)).filter(|(signal, _)| signal.1 > 0.0);
     shares.map(|(signal, (bias, deviation))| bias.hypot(deviation) / signal.1).fold(0.0, f64::max)
 }
 
-pub fn input_port(calibration: &Calibration, width: &Width) -> InputPort {
-    let (stages, range) = (&calibration.stages, overall(&calibration.ranges[0]));
-    let own = first_quantiser(stages).and_then(|(stage, steps)| {
+pub fn input_port(calibration: &Calibration, input: Tensor, width: &Width) -> InputPort {
+    let (stages, range) = (&calibration.stages, overall(&calibration.ranges[input]));
+    let own = first_quantiser(stages, input).and_then(|(stage, steps)| {
         // Where the model scales its input first, a width that is set is the port's.
-        let port = InputPort { has_width: width.set && !stage.is_unscaled(), ..own_port(calibration, stage, steps)? };
+        let port =
+            InputPort { has_width: width.set && !stage.is_unscaled(), ..own_port(calibration, input, stage, steps)? };
         (!port.has_width || port.format.bits() == width.bits).then_some(port)
     });
     // A quantised model's arithmetic starts from the data's own numbers, however wide they are.
     let widest = if stages.quantised && !width.set && own.is_none() { MAX_BITS } else { width.bits };
-    let raw = (width.bits..=widest).find_map(|bits| raw_format(range, bits)).filter(|_| calibration.whole);
+    let raw = (width.bits..=widest).find_map(|bits| raw_format(range, bits)).filter(|_| calibration.whole[input]);
     let is_raw = |port: &InputPort| port.units.is_empty() && (port.format.scale, port.format.zero_point) == (1.0, 0);
     match (own.filter(|own| raw.is_none() || is_raw(own)), raw) {
         (Some(own), _) => return own,
         (None, Some(raw)) => return InputPort { exact: true, ..InputPort::new(raw, Vec::new()) },
         (None, None) => {}
     }
-    let format = fitted_format(calibration.values(0), range, width.bits);
+    let format = fitted_format(calibration.values(input), range, width.bits);
     let shared = InputPort::new(format, Vec::new());
-    let by_channel = InputPort::new(format, units_by_channel(calibration, format));
+    let by_channel = InputPort::new(format, units_by_channel(calibration, input, format));
     let gains = by_channel.units.iter().any(|unit| 2.0 * unit.scale < f64::from(format.scale));
-    let loss = if gains && calibration.frames.is_some() { harm(calibration, &shared) } else { 0.0 };
-    if loss > HARMLESS && 2.0 * harm(calibration, &by_channel) < loss { by_channel } else { shared }
+    let loss = if gains && calibration.frames.is_some() { harm(calibration, input, &shared) } else { 0.0 };
+    if loss > HARMLESS && 2.0 * harm(calibration, input, &by_channel) < loss { by_channel } else { shared }
 }
 
-/// The inputs that the model's first quantiser tells apart, if the model sets every format between its layers itself
-/// and so needs no calibration data.
-pub fn own_input_range(model: &float::Model) -> Option<Range> {
+/// For each input, the values that its first quantiser tells apart, if the model sets every format between its layers
+/// itself and so needs no calibration data.
+pub fn own_input_range(model: &float::Model) -> Option<Vec<Range>> {
     let stages = Stages::new(model);
-    let settled = stages.graph.nodes.iter().zip(1..).all(|(node, output)| {
-        node.op.head.keeps_format()
+    let settled = stages.graph.layers().all(|(output, node)| {
+        node.op.head().keeps_format()
             || node.op.is_affine()
             || node.op.own_format().is_some()
             || stages.next_quantiser(output).is_some()
             || stages.is_final(output)
     });
-    let first = &stages.node(*stages.readers[stages.destination(0)].first()?).op;
-    let (Head::Copy, true) = (first.head, settled) else { return None };
+    model.input_tensors().map(|input| quantised_range(&stages, input).filter(|_| settled)).collect()
+}
+
+fn quantised_range(stages: &Stages, input: Tensor) -> Option<Range> {
+    let first =
+        stages.stage(*stages.readers[stages.destination(input)].first()?).filter(|it| it.head().is_pointwise())?;
     let format = first.tail.iter().find(|step| !step.clamps()).copied().and_then(Step::format)?;
     let ends = [format.low, format.high].map(|code| f64::from(format.real(code)));
     let channels = first.scale.iter().zip(&first.offset).filter(|(scale, _)| **scale != 0.0);
     let inputs = channels.flat_map(|(scale, offset)| ends.map(|end| ((end - offset) / scale) as f32));
     let [low, high] = inputs.map(|x| [x, x]).reduce(union)?;
-    let scaled = stages.next_quantiser(0).is_none();
+    let scaled = stages.next_quantiser(input).is_none();
     let near = |bytes: &Range| (bytes[0] + bytes[1] - low - high).abs() < 128.0;
     let bytes = [BYTES, SIGNED_BYTES].into_iter().find(near).filter(|_| scaled && BYTE_SPANS.contains(&(high - low)));
     Some(bytes.unwrap_or([low, high]))
-}
-
-fn frames(shape: Shape, values: Vec<f32>) -> Dataset {
-    Dataset { shape, values: Values::Reals(values), labels: None, classes: Vec::new() }
 }
 
 /// Seeded frames that are uniform over `range` and reach both of its ends. Over the range of a byte they are bytes.
@@ -255,5 +260,8 @@ pub fn random_frames(shape: Shape, [low, high]: Range, count: usize) -> Dataset 
     let mut random = ChaCha8Rng::seed_from_u64(0);
     let rest = std::iter::repeat_with(|| low + (high - low) * random.random::<f32>());
     let values = [low, high].into_iter().chain(rest).take(count * shape.elements());
-    frames(shape, values.map(|x| if [BYTES, SIGNED_BYTES].contains(&[low, high]) { x.round() } else { x }).collect())
+    Dataset::unlabelled(
+        shape,
+        values.map(|x| if [BYTES, SIGNED_BYTES].contains(&[low, high]) { x.round() } else { x }).collect(),
+    )
 }

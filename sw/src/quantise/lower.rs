@@ -4,15 +4,15 @@ use super::calibrate::{Calibration, union};
 use super::drift::Drift;
 use super::exact::Multiples;
 use super::format::{Grid, multiplier_bits, spanning};
-use super::fuse::{Head, is_padded, uniform};
+use super::fuse::uniform;
 use super::input::input_port;
 use super::precision::{RESCALING_BITS, Width, Widths};
 use super::rescale::Line;
 use super::stages::Stages;
 use super::target::Target;
-use crate::fixed::{self, Counterpart, Format, Op, Requantise, Rescale};
-use crate::float::AveragePool;
-use crate::graph::Tensor;
+use crate::fixed::{self, Counterpart, Format, Op, Requantise};
+use crate::graph::{Graph, Tensor};
+use crate::ops::Sum;
 use std::collections::HashMap;
 
 /// A stage's output in terms of a fixed-point tensor: `code * scale + offset`, by channel.
@@ -28,7 +28,7 @@ pub struct View {
 
 impl View {
     /// Of `tensor`, which has `channels` and holds the codes of `target`.
-    fn new(tensor: Tensor, channels: usize, target: &Target) -> Self {
+    pub fn new(tensor: Tensor, channels: usize, target: &Target) -> Self {
         let scale: Vec<f64> = (0..channels).map(|at| target.gain(at) * f64::from(target.format.scale)).collect();
         let offset = (0..channels).map(|at| target.origin(at) - scale[at] * f64::from(target.format.zero_point));
         Self { tensor, offset: offset.collect(), scale, exact: target.exact }
@@ -69,20 +69,33 @@ pub struct Lowering<'a> {
 
 impl<'a> Lowering<'a> {
     pub fn run(calibration: &'a Calibration, widths: Widths<'a>) -> Lowered {
-        let (stages, port) = (&calibration.stages.graph, input_port(calibration, &widths.input()));
-        let float_tensors = vec![Some(Counterpart { tensor: 0, gains: Vec::new() })];
-        let model =
-            fixed::Model { float_tensors, input_units: port.units, ..fixed::Model::new(stages.input, port.format) };
-        let units = (0..stages.input.channels).map(|channel| model.input().unit(channel));
-        let (scale, offset) = units.map(|unit| (unit.scale, -unit.scale * unit.zero_point)).unzip();
-        let views = vec![View { tensor: 0, scale, offset, exact: port.exact }];
-        let (drift, taken) = (Drift::new(calibration, &model), Vec::from_iter(port.has_width.then(|| widths.input())));
+        let stages = &calibration.stages.graph;
+        let ports: Vec<_> =
+            stages.input_tensors().map(|input| input_port(calibration, input, &widths.input())).collect();
+        let model = fixed::Model {
+            float_tensors: stages
+                .input_tensors()
+                .map(|tensor| Some(Counterpart { tensor, gains: Vec::new() }))
+                .collect(),
+            input_units: ports.iter().map(|port| port.units.clone()).collect(),
+            ..fixed::Model::of(
+                Graph::with_inputs(stages.inputs.clone()),
+                ports.iter().map(|port| port.format).collect(),
+            )
+        };
+        let view = |tensor: Tensor| {
+            let units = (0..stages.shape(tensor).channels).map(|channel| model.input(tensor.index()).unit(channel));
+            let (scale, offset) = units.map(|unit| (unit.scale, -unit.scale * unit.zero_point)).unzip();
+            View { tensor, scale, offset, exact: ports[tensor].exact }
+        };
+        let (views, drift) = (stages.input_tensors().map(view).collect(), Drift::new(calibration, &model));
+        let taken = Vec::from_iter(ports.iter().any(|port| port.has_width).then(|| widths.input()));
         let mut lowering = Self { calibration, widths, taken, model, views, chosen: HashMap::new(), drift };
-        for tensor in 1..=stages.output() {
-            let view = lowering.lower(tensor);
+        for (tensor, stage) in stages.layers() {
+            let view = stage.op.head().lower(&mut lowering, tensor);
             lowering.views.push(view);
         }
-        lowering.finish_output();
+        lowering.finish_outputs();
         Lowered { model: lowering.model, widths: lowering.taken }
     }
 
@@ -112,18 +125,6 @@ impl<'a> Lowering<'a> {
         [formats().map(|it| f64::from(it.low)).sum(), formats().map(|it| f64::from(it.high)).sum()]
     }
 
-    fn lower(&mut self, tensor: Tensor) -> View {
-        let node = self.stages().node(tensor);
-        match node.op.head {
-            Head::Filters { .. } => self.lower_filters(tensor),
-            Head::Average(pool) => self.lower_average(tensor, pool),
-            Head::Add => self.lower_add(tensor),
-            Head::Copy => self.lower_copy(tensor),
-            Head::Max { window, fill } => self.lower_max(tensor, window, fill),
-            Head::Layout(layout) => self.lower_layout(tensor, layout),
-        }
-    }
-
     /// Appends a node that computes the stage tensor `tensor`.
     pub fn emit(&mut self, name: &str, inputs: &[Tensor], tensor: Tensor, op: Op, target: &Target) -> View {
         let shape = self.stages().graph.shape(tensor);
@@ -137,7 +138,7 @@ impl<'a> Lowering<'a> {
 
     /// `sums` after the affine map of the stage at `tensor`.
     pub fn mapped(&self, tensor: Tensor, sums: &View) -> View {
-        let stage = &self.stages().node(tensor).op;
+        let stage = &self.stages().graph[tensor].op;
         let scale = sums.scale.iter().zip(&stage.scale).map(|(ours, scale)| ours * scale).collect();
         let offset = (0..sums.offset.len()).map(|at| sums.offset[at] * stage.scale[at] + stage.offset[at]).collect();
         View { scale, offset, ..*sums }
@@ -151,9 +152,12 @@ impl<'a> Lowering<'a> {
 
     /// `view`, which is of `tensor`, as the codes of `target`, by a node of its own.
     pub fn convert(&mut self, tensor: Tensor, view: &View, target: &Target) -> View {
-        let name = format!("{}_rescale", self.stages().names(tensor).first().unwrap_or(&"input"));
+        let name = format!(
+            "{}_rescale",
+            self.stages().names(tensor).first().copied().unwrap_or(self.stages().graph.name(tensor))
+        );
         let requantise = self.requantise_lines(target, &view.lines(self.sum_range(&[view.tensor])), false);
-        self.emit(&name, &[view.tensor], tensor, Op::Sum { requantise }, target)
+        self.emit(&name, &[view.tensor], tensor, Op::Sum(Sum { requantise }), target)
     }
 
     pub fn is_plain(&self, tensor: Tensor) -> bool {
@@ -221,42 +225,15 @@ impl<'a> Lowering<'a> {
         target.format.code(value)
     }
 
-    fn lower_copy(&mut self, tensor: Tensor) -> View {
-        let node = self.stages().node(tensor);
-        let sums = self.mapped(tensor, &self.views[node.inputs[0]]);
-        if node.op.is_affine() {
-            return sums;
+    /// Appends a node that moves codes, which then mean what `view` says.
+    pub fn pass(&mut self, tensor: Tensor, inputs: &[Tensor], view: View, op: Op) -> View {
+        let (name, format) = (self.stages().graph.name(tensor), self.model.formats[inputs[0]]);
+        let mut gains: Vec<f32> = view.scale.iter().map(|scale| (scale / f64::from(format.scale)) as f32).collect();
+        gains.truncate(if gains.iter().all(|&gain| gain == 1.0) { 0 } else { gains.len() });
+        let output = self.emit(name, inputs, tensor, op, &Target { gains, ..Target::plain(format, 0) }).tensor;
+        if view.scale.iter().zip(&view.offset).any(|(scale, offset)| scale * f64::from(format.zero_point) != -offset) {
+            self.model.float_tensors[output] = None;
         }
-        let (lines, codes) = (sums.lines(self.sum_range(&[sums.tensor])), self.model.formats[sums.tensor]);
-        let target = self.target(tensor, &lines, sums.exact);
-        let requantise = self.requantise_lines(&target, &lines, false);
-        let unchanged = self.requantise(&Target::plain(codes, 0), vec![Rescale::new(1, 0, 0)], false);
-        if requantise == unchanged && target.format == codes {
-            return View::new(sums.tensor, node.shape.channels, &target);
-        }
-        self.emit(&node.name, &[sums.tensor], tensor, Op::Sum { requantise }, &target)
-    }
-
-    fn lower_average(&mut self, tensor: Tensor, pool: AveragePool) -> View {
-        let node = self.stages().node(tensor);
-        let (input, shape, window) = (node.inputs[0], node.shape, pool.window);
-        let divisor = |at| pool.divisor(self.stages().graph.shape(input), at / shape.width, at % shape.width) as f64;
-        let divisors: Vec<f64> = (0..if is_padded(window) { shape.pixels() } else { 1 }).map(divisor).collect();
-        let by_pixel = !uniform(&divisors);
-        if by_pixel && !self.views[input].is_uniform() {
-            self.make_plain(input);
-        }
-        let fill = self.fill(input, is_padded(window).then_some(0.0));
-        let (view, taps) = (self.views[input].clone(), window.taps() as f64);
-        let sums = self.sum_range(&[view.tensor]).map(|end| end * taps);
-        let means = |divisor: &f64| {
-            let scale = view.scale.iter().map(|scale| scale / divisor).collect();
-            let offset = view.offset.iter().map(|offset| offset * taps / divisor).collect();
-            self.mapped(tensor, &View { scale, offset, ..view }).lines(sums)
-        };
-        let lines = if by_pixel { divisors.iter().map(|it| means(it)[0]).collect() } else { means(&divisors[0]) };
-        let target = self.target(tensor, &lines, view.exact);
-        let requantise = self.requantise_lines(&target, &lines, by_pixel);
-        self.emit(&node.name, &[view.tensor], tensor, Op::SumPool { window, fill, requantise }, &target)
+        View { tensor: output, ..view }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::calibrate::{batch_frames, sample};
 use crate::data::Dataset;
+use crate::graph::Tensor;
 use crate::{fixed, float, infer};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -21,11 +22,11 @@ pub fn measure(float: &float::Model, fixed: &fixed::Model, data: &Dataset) -> Ve
     let data = sample(data, batch_frames(float));
     let reals = infer::Float::new(float).tensors(&data, 0..data.frames());
     let codes = infer::Fixed::new(fixed).tensors(&data, 0..data.frames());
-    let layer = |tensor: usize| {
+    let layer = |tensor: Tensor| {
         let (format, [mut noise, mut signal, mut outside]) = (fixed.formats[tensor], [0.0; 3]);
         let reals = fixed.float_tensors[tensor].as_ref().map_or(&[][..], |theirs| &reals[theirs.tensor]);
         let reader = fixed.graph.nodes.iter().find(|node| node.inputs.contains(&tensor));
-        let pooled = reader.is_some_and(|node| matches!(node.op, fixed::Op::MaxPool { .. }));
+        let pooled = reader.is_some_and(|node| matches!(node.op, fixed::Op::MaxPool(_)));
         for (at, (&code, &real)) in codes[tensor].iter().zip(reals).enumerate() {
             let [low, high] = [format.low - 1, format.high + 1].map(|end| fixed.real(tensor, at, end));
             // What a max-pool will discard is free to saturate.
@@ -35,10 +36,10 @@ pub fn measure(float: &float::Model, fixed: &fixed::Model, data: &Dataset) -> Ve
             outside += f64::from(real < low || real > high);
         }
         LayerError {
-            name: fixed.graph.nodes[tensor - 1].name.clone(),
+            name: fixed.graph[tensor].name.clone(),
             relative_error: (signal > 0.0).then(|| (noise / signal).sqrt()),
             saturated: outside / reals.len().max(1) as f64,
         }
     };
-    (1..codes.len()).into_par_iter().map(layer).collect()
+    Vec::from_iter(fixed.graph.layers().map(|(tensor, _)| tensor)).into_par_iter().map(layer).collect()
 }

@@ -4,29 +4,26 @@
 //! it is chosen so that the hardware rescales by a shift alone. [`fit`] then checks the result against the float
 //! model, and widens what falls short.
 
-mod add;
-mod calibrate;
+pub(crate) mod calibrate;
 mod check;
 mod drift;
 mod equalise;
-mod exact;
-mod filters;
-mod format;
-mod fuse;
+pub(crate) mod exact;
+pub(crate) mod format;
+pub(crate) mod fuse;
 mod hold_out;
 mod input;
-mod layout;
-mod lower;
+pub(crate) mod lower;
 mod measure;
 mod output;
 mod precision;
-mod rescale;
-mod rounding;
+pub(crate) mod rescale;
+pub(crate) mod rounding;
 mod saturation;
 mod search;
 mod stages;
 mod synthetic;
-mod target;
+pub(crate) mod target;
 
 pub use calibrate::FarValue;
 pub use check::{Check, Finding, Measure};
@@ -60,25 +57,25 @@ pub enum Error {
     #[error("{layer}: calibration met the value {value:e}, which is too large; check the data and its scaling")]
     NotFinite { layer: String, value: f32 },
     #[error("no widths make fixed point follow the float model: at the widest, {finding}")]
-    NoWidths { finding: Finding, far: Option<FarValue> },
+    NoWidths { finding: Box<Finding>, far: Option<FarValue> },
     #[error(transparent)]
     Invalid(#[from] Invalid),
 }
 
-/// Calibrates at the given widths, and checks nothing. Equal arguments give equal models.
+/// Calibrates at the given widths, and checks nothing. `meanings` go by output. Equal arguments give equal models.
 pub fn quantise(
     model: &float::Model,
     calibration: &Dataset,
     precision: &Precision,
-    meaning: Meaning,
+    meanings: &[Meaning],
 ) -> Result<fixed::Model, Error> {
-    Ok(Calibration::new(model, calibration, meaning)?.lower(precision, &[])?.model)
+    Ok(Calibration::new(model, calibration, meanings)?.lower(precision, &[])?.model)
 }
 
-/// A model with the shapes and widths that calibration on inputs from `range` would give, and plausible scales. It
+/// A model with the shapes and widths that calibration on inputs from `ranges` would give, and plausible scales. It
 /// takes no data, and its cost does not grow with the size of a frame. Settings that have no effect are refused.
-pub fn stand_in(model: &float::Model, range: [f32; 2], precision: &Precision) -> Result<fixed::Model, Error> {
-    let calibration = Calibration::synthetic(model, range)?;
+pub fn stand_in(model: &float::Model, ranges: &[[f32; 2]], precision: &Precision) -> Result<fixed::Model, Error> {
+    let calibration = Calibration::synthetic(model, ranges)?;
     let lowered = calibration.lower(precision, &[])?;
     precision.refuse_unused(&calibration.stages, &lowered.widths).map(|()| lowered.model)
 }

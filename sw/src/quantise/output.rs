@@ -1,13 +1,13 @@
-//! The output port's codes: wide enough not to saturate, and in each channel's own unit where one scale loses it.
+//! The output ports' codes: wide enough not to saturate, and in each channel's own unit where one scale loses it.
 
 use super::calibrate::{Range, magnitude, moments, overall, union};
 use super::format::{Grid, common_grid, spanning};
-use super::fuse::{Head, Step, apply, image, own_format};
+use super::fuse::{Step, apply, image, own_format};
 use super::lower::Lowering;
 use super::target::{HEADROOM, Target, active};
-use crate::fixed::{Counterpart, Format, MAX_BITS, Unit};
-use crate::float::Activation;
-use crate::graph::{Layout, Tensor};
+use crate::fixed::{Counterpart, Format, MAX_BITS, Op, Rescale, Unit};
+use crate::graph::Tensor;
+use crate::ops::{Activation, Sum};
 
 /// The output has bits to spare, and must not saturate.
 const OUTPUT_HEADROOM: f32 = 8.0;
@@ -22,7 +22,7 @@ const HIGHEST_CODE: f64 = ((1 << (MAX_BITS - 1)) - 1) as f64;
 /// Far enough that a sigmoid and a tanh have reached their ends.
 const FLAT: Range = [-32.0, 32.0];
 
-/// What a model's outputs are.
+/// What one of a model's outputs holds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Meaning {
     /// Each run of so many holds a score for each class. The highest wins, so all have one scale.
@@ -58,10 +58,16 @@ fn reach(tail: &[Step], seen: f32, headroom: f32) -> f32 {
 }
 
 impl Lowering<'_> {
+    /// Whether `tensor` reaches an output whose channels need not share a scale.
+    pub fn may_have_own_units(&self, tensor: Tensor) -> bool {
+        self.stages().port(tensor).is_some_and(|port| self.calibration.meanings[port] == Meaning::Values)
+    }
+
     /// The range and the deviation of each channel of `tensor`, if calibration tells them.
     fn channels(&self, tensor: Tensor) -> Option<Vec<(Range, f64)>> {
         let stages = self.stages();
-        let mut path = stages.onward(tensor, |it| matches!(it.head, Head::Max { .. } | Head::Layout(Layout::Reshape)));
+        let path = stages.onward(tensor, |stage| stage.head().keeps_format());
+        let mut path = path.take_while(|&at| at == tensor || stages.passes_scales(at));
         let known = path.find(|&at| stages.counterpart(at).is_some())?;
         let (count, ranges) = (stages.graph.shape(tensor).channels, self.calibration.channel_ranges(known));
         let channel = |(at, (_, deviation)): (usize, (f64, f64))| {
@@ -76,8 +82,7 @@ impl Lowering<'_> {
         let destination = self.stages().destination(tensor);
         let headroom = if self.stages().quantised { BLIND_HEADROOM } else { OUTPUT_HEADROOM };
         let seen = magnitude(overall(self.calibration.channel_ranges(destination)));
-        let joined = self.stages().sharers(tensor).iter().filter(|&&at| at > 0).map(|&at| self.stages().node(at));
-        let others = joined.filter(|node| !node.op.head.keeps_format()).map(|node| &node.op.tail[..]);
+        let others = self.stages().source_tails(tensor);
         let reach = others.chain([tail]).map(|tail| reach(tail, seen, headroom)).fold(0.0, f32::max);
         let grid = grid.map(|grid| Grid { multiplier_bits: 1, ..grid });
         let format = Format::new(MAX_BITS, true, spanning([0.0, reach], MAX_BITS - 1, grid).scale, 0);
@@ -87,7 +92,7 @@ impl Lowering<'_> {
     /// The target of a stage that gives the output, and whose channels must share a scale, as a table's do.
     pub fn uniform_output_target(&mut self, tensor: Tensor, tail: &[Step], grid: Option<Grid>) -> Target {
         let (format, bits) = (self.shared_output_format(tensor, tail, grid), self.widths.activations(tensor).bits);
-        let channels = self.channels(tensor).filter(|_| self.calibration.meaning == Meaning::Values);
+        let channels = self.channels(tensor).filter(|_| self.may_have_own_units(tensor));
         let gains = channels.and_then(|channels| {
             let seen = channels.iter().map(|(range, _)| magnitude(*range)).fold(0.0, f32::max);
             let gain = reach(tail, seen, OUTPUT_HEADROOM) / HIGHEST_CODE as f32 / format.scale;
@@ -101,16 +106,16 @@ impl Lowering<'_> {
     pub fn output_target(&mut self, tensor: Tensor, tail: &[Step], units: &[f64]) -> Target {
         let bits = self.widths.activations(tensor).bits;
         let format = self.shared_output_format(tensor, tail, common_grid(units, bits));
-        self.output_units(tensor, format, tail, units)
+        self.own_units(tensor, format, tail, units)
     }
 
     /// Codes of `format` for the values of `tensor`, with a unit for each channel if the format's own loses one.
-    pub fn output_units(&self, tensor: Tensor, format: Format, tail: &[Step], units: &[f64]) -> Target {
+    pub fn own_units(&self, tensor: Tensor, format: Format, tail: &[Step], units: &[f64]) -> Target {
         let (shared, bounds) = (Target::plain(format, self.widths.activations(tensor).bits), image(tail));
         // Every channel saturates at the same codes.
         let scales_freely = bounds.iter().all(|&end| end == 0.0 || end.abs() == f32::MAX);
-        let by_pixel = tensor > 0 && self.stages().node(tensor).op.head.rescales_by_pixel();
-        let may_differ = scales_freely && !by_pixel && self.calibration.meaning == Meaning::Values;
+        let by_pixel = self.stages().stage(tensor).is_some_and(|stage| stage.head().rescales_by_pixel());
+        let may_differ = scales_freely && !by_pixel && self.may_have_own_units(tensor);
         let channels = may_differ.then(|| self.channels(tensor)).flatten();
         let Some(channels) = channels.filter(|all| all.iter().any(|&(_, deviation)| is_lost(deviation, format))) else {
             return shared;
@@ -152,16 +157,15 @@ impl Lowering<'_> {
     /// The values that `tensor` must be able to hold, if they go on to a squashing function that gives the output.
     pub fn final_function_range(&self, tensor: Tensor) -> Option<Range> {
         let stages = self.stages();
-        let linear = stages.onward(tensor, |it| it.tail.is_empty() && !matches!(it.head, Head::Filters { .. }));
+        let linear = stages.onward(tensor, |it| it.tail.is_empty() && it.head.filters().is_none());
         let mut path: Vec<Tensor> = linear.collect();
         path.push(stages.only_reader(path[path.len() - 1])?);
-        let last = &stages.node(path[path.len() - 1]).op;
-        if matches!(last.head, Head::Filters { .. }) || !squashes(&last.tail) || !stages.is_final(path[path.len() - 1])
-        {
+        let last = &stages.graph[path[path.len() - 1]].op;
+        if last.head.filters().is_some() || !squashes(&last.tail) || !stages.is_final(path[path.len() - 1]) {
             return None;
         }
         let before = |range: Range, &at: &Tensor| {
-            let stage = &stages.node(at).op;
+            let stage = &stages.graph[at].op;
             let lines = stage.scale.iter().zip(&stage.offset).filter(|(scale, _)| **scale != 0.0);
             let ends = lines.flat_map(|(scale, offset)| range.map(|end| ((f64::from(end) - offset) / scale) as f32));
             ends.fold([0.0; 2], |range, end| union(range, [end; 2]))
@@ -169,31 +173,41 @@ impl Lowering<'_> {
         Some(path[1..].iter().rev().fold(whole_range(&last.tail, 8), before))
     }
 
-    /// Gives the port what the last view has put off, or computes that if a port cannot say it.
-    pub fn finish_output(&mut self) {
-        let output = self.stages().graph.output();
-        let view = &self.views[output];
-        let allowed = view.is_uniform() || self.calibration.meaning == Meaning::Values;
-        if view.tensor == 0 || !(allowed && view.scale.iter().all(|&scale| scale > 1e-300)) {
-            let target = match view.tensor == 0 && self.is_plain(output) {
-                true => Target::own(self.format(output).into()),
-                false => self.target_for(output, &[output]),
-            };
-            let scale = &self.views[output].scale;
-            let target = if target.exact { target } else { self.output_units(output, target.format, &[], scale) };
-            self.views[output] = self.convert(output, &self.views[output].clone(), &target);
-        }
-        if !self.is_plain(output) {
-            let view = &self.views[output];
+    /// Names the outputs, and gives each port what its view has put off.
+    pub fn finish_outputs(&mut self) {
+        let mut outputs = self.stages().graph.outputs.clone();
+        for (output, theirs) in outputs.iter_mut().zip(&self.calibration.model.outputs) {
+            let stage = output.tensor;
+            self.settle_output(stage);
+            let view = &self.views[stage];
             let unit = |(&scale, offset): (&f64, &f64)| {
                 let zero_point = -offset / scale;
                 let nearest = zero_point.round() + 0.0;
                 Unit { scale, zero_point: if (zero_point - nearest).abs() < 1e-6 { nearest } else { zero_point } }
             };
-            self.model.output_units = view.scale.iter().zip(&view.offset).map(unit).collect();
+            let units = view.scale.iter().zip(&view.offset).map(unit).filter(|_| !self.is_plain(stage)).collect();
+            self.model.output_units.push(units);
+            self.model.float_tensors[view.tensor] = Some(Counterpart { tensor: theirs.tensor, gains: Vec::new() });
+            output.tensor = view.tensor;
         }
-        let counterpart = Counterpart { tensor: self.calibration.model.output(), gains: Vec::new() };
-        self.model.float_tensors[self.views[output].tensor] = Some(counterpart);
+        self.model.graph.outputs = outputs;
+    }
+
+    /// Computes what a port cannot say of the view of `output`, and gives it a tensor of its own.
+    fn settle_output(&mut self, output: Tensor) {
+        let view = self.views[output].clone();
+        let is_read = self.model.graph.nodes.iter().any(|node| node.inputs.contains(&view.tensor));
+        let ports =
+            self.stages().graph.output_tensors().filter(|&other| self.views[other].tensor == view.tensor).count();
+        if !((view.is_uniform() || self.may_have_own_units(output)) && view.scale.iter().all(|&scale| scale > 1e-300)) {
+            let target = self.target_for(output, &[output]);
+            let target = if target.exact { target } else { self.own_units(output, target.format, &[], &view.scale) };
+            self.views[output] = self.convert(output, &view, &target);
+        } else if is_read || ports > 1 || self.model.graph.node(view.tensor).is_none() {
+            let requantise =
+                self.requantise(&Target::plain(self.format(output), 0), vec![Rescale::new(1, 0, 0)], false);
+            self.views[output] = self.pass(output, &[view.tensor], view, Op::Sum(Sum { requantise }));
+        }
     }
 }
 

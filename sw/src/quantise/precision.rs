@@ -1,7 +1,6 @@
 //! Bit widths: those that the user set, and those that lowering took.
 
 use super::Error;
-use super::fuse::Head;
 use super::stages::Stages;
 use crate::fixed::{MAX_BITS, MAX_MULTIPLIER_BITS};
 use crate::float;
@@ -117,8 +116,8 @@ impl Precision {
         let is_used = |setting: Setting| used.iter().any(|width| width.setting == setting);
         for (name, layer) in &self.layers {
             let holds = |&tensor: &Tensor| stages.names(tensor).contains(&name.as_str());
-            let tensor = (1..=stages.graph.output()).find(holds).unwrap_or_default();
-            let has_weights = tensor > 0 && matches!(stages.node(tensor).op.head, Head::Filters { .. });
+            let tensor = stages.graph.tensors().find(holds).unwrap_or(Tensor::INPUT);
+            let has_weights = stages.stage(tensor).is_some_and(|stage| stage.head.filters().is_some());
             if layer.weights.is_some() && !(has_weights && is_used(weights(stages, tensor))) {
                 let reason =
                     if has_weights { "the model quantises those weights" } else { "that layer has no weights" };
@@ -147,15 +146,14 @@ impl Precision {
 }
 
 fn weights(stages: &Stages, tensor: Tensor) -> Setting {
-    Setting::Weights(stages.node(tensor).name.clone())
+    Setting::Weights(stages.graph[tensor].name.clone())
 }
 
-/// Stages whose codes meet unchanged, as at a concatenation, share a width. The first of them names it.
+/// Stages whose codes meet unchanged, as at a concatenation, share a width. The first that computes names it.
 fn activations(stages: &Stages, tensor: Tensor) -> Setting {
-    match stages.sharers(tensor)[0] {
-        0 => Setting::Input,
-        first => Setting::Activations(stages.node(first).name.clone()),
-    }
+    let mut sharers = stages.sharers(tensor).iter().filter_map(|&sharer| stages.graph.node(sharer));
+    let computing = sharers.find(|node| !node.op.head().keeps_format());
+    computing.map_or(Setting::Input, |node| Setting::Activations(node.name.clone()))
 }
 
 /// The widths for one lowering: the user's, with `changes` over them.

@@ -62,10 +62,10 @@ pub fn fit(
     model: &float::Model,
     Evidence { calibration: data, is_random, test }: Evidence,
     precision: &Precision,
-    meaning: Meaning,
+    meanings: &[Meaning],
     progress: &(dyn Fn(usize) + Sync),
 ) -> Result<Fitted, Error> {
-    let calibration = Calibration::new(model, data, meaning)?;
+    let calibration = Calibration::new(model, data, meanings)?;
     let (checker, trials) =
         (Checker::new(&calibration, (!is_random).then_some(data), test, usize::MAX), AtomicUsize::new(0));
     let progress = || Some(trials.fetch_add(1, Ordering::Relaxed)).filter(|&it| it > 0).into_iter().for_each(progress);
@@ -92,7 +92,7 @@ pub fn fit(
     best = if free.len() < all.len() { search.grow(&start, &all)? } else { best };
     let leaves_choice = start.widths.is_empty() || start.widths.iter().any(|width| !width.set);
     if let Some(finding) = best.check.worst().filter(|finding| !finding.holds() && leaves_choice) {
-        return Err(Error::NoWidths { finding: finding.clone(), far });
+        return Err(Error::NoWidths { finding: finding.clone().into(), far });
     }
     let is_free = |change: &Change| free.iter().any(|width| width.setting == change.setting);
     let (grown, advice): (Vec<_>, Vec<_>) = best.changes.into_iter().filter(|_| best.check.holds()).partition(is_free);
@@ -116,7 +116,7 @@ impl Search<'_> {
         let mut is_usual = vec![true; self.data.frames()];
         far.iter().for_each(|&frame| is_usual[frame] = false);
         let usual = self.data.select(&Vec::from_iter((0..is_usual.len()).filter(|&frame| is_usual[frame])));
-        let calibration = &Calibration::new(self.calibration.model, &usual, self.calibration.meaning)?;
+        let calibration = &Calibration::new(self.calibration.model, &usual, &self.calibration.meanings)?;
         let other = Search { calibration, ..*self }.attempt(attempt.changes.clone())?;
         let better = other.check.holds_as_a_rule() || other.check.severity() < attempt.check.severity();
         Ok(if better { other } else { attempt })

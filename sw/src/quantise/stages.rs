@@ -1,9 +1,9 @@
 //! The fused stages, with the ways from each tensor to its readers.
 
-use super::fuse::{Head, Stage, Step, fuse};
+use super::fuse::{Stage, Step, fuse};
 use crate::fixed::Quantiser;
 use crate::float;
-use crate::graph::{Graph, Node, Tensor};
+use crate::graph::{Graph, Tensor};
 
 pub struct Stages<'a> {
     pub graph: Graph<Stage<'a>>,
@@ -18,30 +18,27 @@ pub struct Stages<'a> {
 impl<'a> Stages<'a> {
     pub fn new(model: &'a float::Model) -> Self {
         let graph = fuse(model);
-        let mut readers = vec![Vec::new(); graph.output() + 1];
-        for (node, output) in graph.nodes.iter().zip(1..) {
-            node.inputs.iter().for_each(|&input| readers[input].push(output));
-        }
         let quantised = graph.nodes.iter().flat_map(|node| &node.op.tail).any(|step| step.format().is_some());
-        let mut stages = Self { sharers: vec![Vec::new(); readers.len()], graph, readers, quantised };
-        for tensor in 0..=stages.graph.output() {
+        let sharers = vec![Vec::new(); graph.tensors().len()];
+        let mut stages = Self { sharers, readers: graph.readers(), graph, quantised };
+        for tensor in stages.graph.tensors() {
             let destination = stages.destination(tensor);
             stages.sharers[destination].push(tensor);
         }
         stages
     }
 
-    /// The stage whose output is `tensor`.
-    pub fn node(&self, tensor: Tensor) -> &Node<Stage<'a>> {
-        &self.graph.nodes[tensor - 1]
+    /// The stage whose output is `tensor`, unless that is an input.
+    pub fn stage(&self, tensor: Tensor) -> Option<&Stage<'a>> {
+        self.graph.node(tensor).map(|node| &node.op)
     }
 
     pub fn names(&self, tensor: Tensor) -> &[&'a str] {
-        if tensor == 0 { &[] } else { &self.node(tensor).op.names }
+        self.stage(tensor).map_or(&[], |stage| &stage.names)
     }
 
     pub fn counterpart(&self, tensor: Tensor) -> Option<Tensor> {
-        if tensor == 0 { Some(0) } else { self.node(tensor).op.counterpart }
+        self.stage(tensor).map_or(Some(tensor), |stage| stage.counterpart)
     }
 
     pub fn only_reader(&self, tensor: Tensor) -> Option<Tensor> {
@@ -50,14 +47,20 @@ impl<'a> Stages<'a> {
 
     /// `tensor`, and the outputs of the stages after it for as long as each `passes`, with no fork on the way.
     pub fn onward(&self, tensor: Tensor, passes: fn(&Stage) -> bool) -> impl Iterator<Item = Tensor> {
-        let next = move |&at: &Tensor| self.only_reader(at).filter(|&reader| passes(&self.node(reader).op));
+        let next = move |&at: &Tensor| self.only_reader(at).filter(|&reader| passes(&self.graph[reader].op));
         std::iter::successors(Some(tensor), next)
+    }
+
+    /// Whether each channel of the input of the stage at `tensor` may have a scale of its own on the way through it.
+    pub fn passes_scales(&self, tensor: Tensor) -> bool {
+        let node = &self.graph[tensor];
+        node.op.tail.is_empty() && node.op.head().passes_scales([self.graph.shape(node.inputs[0]), node.shape])
     }
 
     /// The last tensor that the codes of `tensor` reach unchanged, with no fork on the way. A format is chosen for
     /// the values that arrive there. It always has a counterpart.
     pub fn destination(&self, tensor: Tensor) -> Tensor {
-        self.onward(tensor, |stage| stage.head.keeps_format()).last().unwrap_or(tensor)
+        self.onward(tensor, |stage| stage.head().keeps_format()).last().unwrap_or(tensor)
     }
 
     /// The tensors with the destination of `tensor`, in order.
@@ -65,16 +68,27 @@ impl<'a> Stages<'a> {
         &self.sharers[self.destination(tensor)]
     }
 
-    /// Whether the codes of `tensor` reach the output port. An affine map on the way changes only what they mean.
+    /// The tails of the stages that compute the codes of the destination of `tensor`.
+    pub fn source_tails(&self, tensor: Tensor) -> impl Iterator<Item = &[Step]> {
+        let stages = self.sharers(tensor).iter().filter_map(|&sharer| self.stage(sharer));
+        stages.filter(|stage| !stage.head().keeps_format()).map(|stage| &stage.tail[..])
+    }
+
+    /// The output port that the codes of `tensor` reach, if any. An affine map on the way changes only what they mean.
+    pub fn port(&self, tensor: Tensor) -> Option<usize> {
+        let last = self.onward(tensor, |stage| stage.head().keeps_format() || stage.is_affine()).last();
+        self.graph.output_tensors().position(|output| Some(output) == last)
+    }
+
     pub fn is_final(&self, tensor: Tensor) -> bool {
-        self.onward(tensor, |stage| stage.head.keeps_format() || stage.is_affine()).last() == Some(self.graph.output())
+        self.port(tensor).is_some()
     }
 
     /// The quantiser that the model applies next to the values of `tensor`, with no arithmetic in between.
     pub fn next_quantiser(&self, tensor: Tensor) -> Option<Quantiser> {
-        let stage = &self.node(self.only_reader(self.destination(tensor))?).op;
-        match (stage.head, stage.tail.first()) {
-            (Head::Copy, Some(Step::Quantise(quantiser))) if stage.is_unscaled() => Some(*quantiser),
+        let stage = &self.graph[self.only_reader(self.destination(tensor))?].op;
+        match stage.tail.first() {
+            Some(Step::Quantise(quantiser)) if stage.head().is_pointwise() && stage.is_unscaled() => Some(*quantiser),
             _ => None,
         }
     }

@@ -4,13 +4,13 @@ use super::calibrate::{EMPTY, Range, overall, union};
 use super::equalise::gains;
 use super::exact::Multiples;
 use super::format::{Grid, Histogram, common_grid, spanning};
-use super::fuse::{Head, Step, apply, image, own_format, uniform};
+use super::fuse::{Step, apply, image, own_format, uniform};
 use super::lower::Lowering;
 use super::precision::RESCALING_BITS;
 use super::rescale::{Line, Rescaling};
 use crate::fixed::{Format, MAX_BITS, Quantiser, Requantise, Rescale, Rounding};
-use crate::float::Activation;
-use crate::graph::{Layout, Tensor};
+use crate::graph::Tensor;
+use crate::ops::Activation;
 
 /// How far beyond its calibrated range a channel is expected to go, once.
 pub const HEADROOM: f32 = 1.25;
@@ -100,7 +100,7 @@ impl Lowering<'_> {
     /// The target of the stage at `tensor`. `lines` give the real values of its sums, and are empty if their steps are
     /// still free to choose. `exact` says that they are the model's own.
     pub fn target(&mut self, tensor: Tensor, lines: &[Line], exact: bool) -> Target {
-        let stage = &self.stages().node(tensor).op;
+        let stage = &self.stages().graph[tensor].op;
         let next = self.stages().next_quantiser(tensor).filter(|_| stage.own_format().is_none());
         let tail: Vec<Step> = stage.tail.iter().copied().chain(next.map(Step::Quantise)).collect();
         let sums = (exact && self.stages().quantised).then(|| Multiples::of_lines(lines));
@@ -173,7 +173,7 @@ impl Lowering<'_> {
             None => self.take(self.widths.activations(tensor)),
         };
         let bits = (bits.max(4) + 1).min(MAX_INDEX_BITS);
-        let linear = overall(&self.calibration.ranges[self.stages().node(tensor).op.linear]);
+        let linear = overall(&self.calibration.ranges[self.stages().graph[tensor].op.linear]);
         let (range, bits) = self.final_index(tensor, tail, bits).unwrap_or_else(|| {
             let swing = (apply(tail, linear[1]) - apply(tail, linear[0])).abs();
             (active(tail, linear.map(|x| x * HEADROOM), swing / (1 << bits) as f32), bits)
@@ -244,10 +244,10 @@ impl Lowering<'_> {
 
     /// The grid of a tensor, already lowered, that `tensor` will be added or joined to.
     fn partner_grid(&self, tensor: Tensor, bits: u32) -> Option<Grid> {
-        let readers = self.stages().readers[tensor].iter().map(|&reader| self.stages().node(reader));
-        let joins = readers.filter(|node| matches!(node.op.head, Head::Add | Head::Layout(Layout::Concat)));
+        let readers = self.stages().readers[tensor].iter().map(|&reader| &self.stages().graph[reader]);
+        let joins = readers.filter(|node| node.inputs.len() > 1);
         let mut partners = joins.flat_map(|node| &node.inputs).filter(|&&input| input != tensor);
-        partners.find_map(|&partner| common_grid(&self.views.get(partner)?.scale, bits))
+        partners.find_map(|&partner| common_grid(&self.views.get(partner.index())?.scale, bits))
     }
 }
 

@@ -3,9 +3,10 @@
 use super::draws::{Purpose, draws};
 use super::intake::Intake;
 use crate::architecture::{Architecture, Bits, Layer};
-use crate::float::{self, AveragePool, Filters};
+use crate::float;
 use crate::graph::{Graph, Node, Tensor};
 use crate::kernels::{Reals, Step};
+use crate::ops::{Affine, Conv, Dense, Filters};
 use crate::window::Window;
 use rand::Rng;
 use serde::{Deserialize, Serialize};
@@ -15,22 +16,7 @@ pub const VARIANCE_FLOOR: f32 = 1e-3;
 
 pub type Draft = Graph<Op>;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Op {
-    Weighted(Weighted),
-    BatchNorm(BatchNorm),
-    Dropout {
-        rate: f32,
-    },
-    Noise {
-        deviation: f32,
-    },
-    Add {
-        bits: u32,
-    },
-    /// A pool, an activation, an affine map or a quantiser.
-    Frozen(float::Op),
-}
+pub type Op = Layer<Weighted, BatchNorm>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Parameters {
@@ -126,8 +112,8 @@ impl Weighted {
         let steps = if let Grid::Steps { steps, .. } = &self.grid { Some(scaled(steps)) } else { None };
         let filters = Filters { weights: scaled(&self.rounded()), bias: self.bias.values.clone(), steps };
         match self.window {
-            Some(window) => float::Op::Conv { window, groups: self.groups, filters },
-            None => float::Op::Dense { filters },
+            Some(window) => float::Op::Conv(Conv { window, groups: self.groups, filters }),
+            None => float::Op::Dense(Dense { filters }),
         }
     }
 }
@@ -152,7 +138,7 @@ impl BatchNorm {
 impl Draft {
     /// Appends the layers of `architecture`, with Glorot's uniform weights and no bias.
     pub(super) fn append(&mut self, architecture: &Architecture, seed: u64) {
-        let base = self.output();
+        let base = self.last().index();
         for (index, node) in architecture.nodes.iter().enumerate() {
             let (input, channels) = (architecture.shape(node.inputs[0]), node.shape.channels);
             let filled = |value: f32| Parameters::new(vec![value; channels]);
@@ -166,21 +152,17 @@ impl Draft {
                 Op::Weighted(Weighted { window, groups, bits, weights, bias: filled(0.0), grid: Grid::Free })
             };
             let op = match node.op {
-                Layer::Conv { window, groups, bits } => weighted(Some(window), groups, bits),
-                Layer::Dense { bits } => weighted(None, 1, bits),
-                Layer::MaxPool { window } => Op::Frozen(float::Op::MaxPool { window }),
-                Layer::AveragePool { window } => {
-                    Op::Frozen(float::Op::AveragePool(AveragePool { window, counted_padding: [[0; 2]; 2] }))
-                }
-                Layer::BatchNorm => {
+                Layer::Weighted(layer) => weighted(layer.window, layer.groups, layer.bits),
+                Layer::BatchNorm(()) => {
                     let (mean, variance) = (vec![0.0; channels], vec![1.0; channels]);
                     Op::BatchNorm(BatchNorm { gain: filled(1.0), offset: filled(0.0), mean, variance })
                 }
                 Layer::Dropout { rate } => Op::Dropout { rate },
-                Layer::Activation(activation) => Op::Frozen(float::Op::Activation(activation)),
+                Layer::Noise { deviation } => Op::Noise { deviation },
+                Layer::Frozen(ref op) => Op::Frozen(op.clone()),
                 Layer::Add { bits } => Op::Add { bits },
             };
-            let inputs: Vec<Tensor> = node.inputs.iter().map(|tensor| base + tensor).collect();
+            let inputs: Vec<Tensor> = node.inputs.iter().map(|tensor| Tensor::new(base + tensor.index())).collect();
             self.push(&node.name, &inputs, node.shape, op);
         }
     }
@@ -203,25 +185,30 @@ impl Draft {
         mut graph: Graph<New>,
         mut translate: impl FnMut(&mut Graph<New>, Tensor, &[Tensor]) -> Tensor,
     ) -> Graph<New> {
-        let mut moved = vec![start; from + 1];
-        for (index, node) in self.nodes.iter().enumerate().skip(from) {
+        let mut moved = vec![start; from.index() + 1];
+        for (tensor, node) in self.layers().filter(|&(tensor, _)| tensor > from) {
             let inputs: Vec<Tensor> = node.inputs.iter().map(|&tensor| moved[tensor]).collect();
-            moved.push(translate(&mut graph, index + 1, &inputs));
+            moved.push(translate(&mut graph, tensor, &inputs));
         }
         graph
     }
 
     /// Freezes each batch normalisation, and folds it into the weights before it where nothing else reads them.
     pub(super) fn folded(&self) -> Self {
-        self.rebuild((0, 0), Self::new(self.input), |graph, tensor, inputs| {
-            let node = &self.nodes[tensor - 1];
+        self.rebuild((Tensor::INPUT, Tensor::INPUT), Self::new(self.frame()), |graph, tensor, inputs| {
+            let node = &self[tensor];
             let Op::BatchNorm(norm) = &node.op else {
                 return graph.push(&node.name, inputs, node.shape, node.op.clone());
             };
             let (scale, offset): (Vec<f32>, Vec<f32>) = (0..node.shape.channels).map(|at| norm.affine(at)).unzip();
-            let before = inputs[0].checked_sub(1).filter(|_| self.sole_reader(node.inputs[0]).is_some());
-            let Some(Op::Weighted(layer)) = before.map(|before| &mut graph.nodes[before].op) else {
-                return graph.push(&node.name, inputs, node.shape, Op::Frozen(float::Op::Affine { scale, offset }));
+            let before = graph.node_mut(inputs[0]).filter(|_| self.sole_reader(node.inputs[0]).is_some());
+            let Some(Op::Weighted(layer)) = before.map(|before| &mut before.op) else {
+                return graph.push(
+                    &node.name,
+                    inputs,
+                    node.shape,
+                    Op::Frozen(float::Op::Affine(Affine { scale, offset })),
+                );
             };
             layer.weights.scale(&scale);
             layer.bias.scale(&scale);
@@ -238,17 +225,17 @@ impl Draft {
         let foldable = draft.only_weights_read(input);
         let mut model = float::Model::new(shape);
         if let Some(format) = intake.format {
-            model.push("input_codes", &[0], shape, float::Op::Quantise(format));
+            model.push("input_codes", &[Tensor::INPUT], shape, float::Op::Quantise(format.into()));
         }
         // Zero padding comes after the offset, so no bias can stand in for it.
         let (kept, folded) = if foldable { (1.0, intake.scale) } else { (intake.scale, 1.0) };
         if kept != 1.0 || intake.centre != 0.0 {
             let (scale, offset) = (vec![kept; shape.channels], vec![-intake.centre * kept; shape.channels]);
-            model.push("input_scaling", &[model.output()], shape, float::Op::Affine { scale, offset });
+            model.then("input_scaling", shape, float::Op::Affine(Affine { scale, offset }));
         }
-        let start = model.output();
+        let start = model.last();
         draft.rebuild((input, start), model, |model, tensor, inputs| {
-            let node = &draft.nodes[tensor - 1];
+            let node = &draft[tensor];
             let op = match &node.op {
                 Op::Weighted(layer) => layer.export(if inputs[0] == start { folded } else { 1.0 }),
                 Op::Add { .. } => float::Op::Add,
@@ -261,8 +248,8 @@ impl Draft {
     }
 
     fn only_weights_read(&self, tensor: Tensor) -> bool {
-        let mut readers = (1..).zip(&self.nodes).filter(|(_, node)| node.inputs.contains(&tensor));
-        tensor != self.output()
+        let mut readers = self.layers().filter(|(_, node)| node.inputs.contains(&tensor));
+        tensor != self.last()
             && readers.all(|(output, node)| match node.op {
                 Op::Dropout { .. } => self.only_weights_read(output),
                 _ => matches!(node.op, Op::Weighted(_)),

@@ -8,6 +8,7 @@ use super::intake::{Intake, shift};
 use super::linear::{Scratch, Share, Update};
 use super::network::{Kind, Network, Pass, Workspace};
 use crate::data::Dataset;
+use crate::graph::Tensor;
 use crate::kernels::{Buffer, Reals, Step};
 use rand::Rng;
 use rayon::prelude::*;
@@ -75,17 +76,17 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(draft: &Draft, reals: Reals, feed: Feed, batch_size: usize) -> Self {
-        let groups = batch_size.div_ceil(reals.packing(draft.input).lanes);
+        let groups = batch_size.div_ceil(reals.packing(draft.frame()).lanes);
         let network = Network::new(draft, reals, groups);
         let measure = |node: usize, backward| {
             matches!(network.stages[node].kind, Kind::Norm(_)).then_some(Action::Measure { node, backward })
         };
         let mut program = vec![Action::Load];
-        for node in 0..draft.output() {
+        for node in 0..draft.nodes.len() {
             program.extend(measure(node, false).into_iter().chain([Action::Forward(node)]));
         }
         program.push(Action::Score);
-        for node in (0..draft.output()).rev() {
+        for node in (0..draft.nodes.len()).rev() {
             program.extend(measure(node, true).into_iter().chain([Action::Backward(node)]));
         }
         let threads = rayon::current_num_threads();
@@ -225,7 +226,7 @@ fn load(network: &Network, feed: &Feed, frames: Frames, place: Option<[usize; 2]
 
 /// The cross-entropy of a group's scores. With the size of its `batch`, this also starts the backward pass.
 fn score(network: &Network, frames: Frames, batch: Option<usize>, space: &mut Workspace) -> Tally {
-    let (output, labels) = (network.stages.len(), frames.data.labels.as_deref().unwrap_or_default());
+    let (output, labels) = (Tensor::new(network.stages.len()), frames.data.labels.as_deref().unwrap_or_default());
     let (packing, mut tally) = (network.packings[output], Tally::default());
     let mut gradient = batch.map(|batch| (space.take_spare(), batch as f32));
     gradient.iter_mut().for_each(|(gradient, _)| gradient[..packing.words()].fill(0));

@@ -48,7 +48,7 @@ pub fn check(
     options: &Options,
 ) -> Result<(), Error> {
     recipe.check()?;
-    let (input, outputs) = (architecture.input, architecture.shape(architecture.output()).elements());
+    let (input, outputs) = (architecture.frame(), architecture.output_frame().elements());
     if outputs < 2 {
         return Err(Error::OneOutput);
     }
@@ -75,14 +75,13 @@ fn bytes(architecture: &Architecture, batch_size: usize) -> f64 {
     let tensor = |shape: Shape| 8.0 * frames * shape.pixels() as f64 * shape.channels.next_multiple_of(4) as f64;
     let nodes = architecture.nodes.iter().map(|node| {
         let input = architecture.shape(node.inputs[0]);
-        let (taps, copies) = match node.op {
-            Layer::Conv { window, .. } => (window.taps(), 8.0 + frames / 4.0),
-            Layer::Dense { .. } => (input.pixels(), 8.0),
-            Layer::MaxPool { window } | Layer::AveragePool { window } => (window.taps(), 0.0),
+        let (taps, copies) = match &node.op {
+            Layer::Weighted(layer) => layer.window.map_or((input.pixels(), 8.0), |it| (it.taps(), 8.0 + frames / 4.0)),
+            Layer::Frozen(op) => (op.window().map_or(0, |window| window.taps()), 0.0),
             _ => (0, 0.0),
         };
         let weights = input.channels.next_multiple_of(4) as f64 * node.shape.channels as f64;
         tensor(node.shape) + taps as f64 * (48.0 * node.shape.pixels() as f64 + 4.0 * copies * weights)
     });
-    tensor(architecture.input) + nodes.sum::<f64>()
+    tensor(architecture.frame()) + nodes.sum::<f64>()
 }

@@ -8,6 +8,7 @@ use crate::data::Dataset;
 use crate::fixed::Format;
 use crate::float;
 use crate::graph::Shape;
+use crate::ops::Affine;
 use crate::window::Window;
 use rand::Rng;
 
@@ -56,10 +57,10 @@ impl FrontEnd {
         for (name, op) in [
             ("the photocurrent kernel", Op::Weighted(kernel)),
             ("the read noise", Op::Noise { deviation: self.noise }),
-            ("the ADC", Op::Frozen(float::Op::Quantise(adc))),
-            ("the input scaling", Op::Frozen(float::Op::Affine { scale: gain, offset })),
+            ("the ADC", Op::Frozen(float::Op::Quantise(adc.into()))),
+            ("the input scaling", Op::Frozen(float::Op::Affine(Affine { scale: gain, offset }))),
         ] {
-            draft.push(name, &[draft.output()], output, op);
+            draft.then(name, output, op);
         }
         let format = rounded.then(|| Format::new(adc.bits(), adc.signed(), 1.0, 0));
         (draft, Intake { centre: 0.0, scale, format })

@@ -7,7 +7,7 @@
 //! use sw::train::{Options, Recipe, train};
 //!
 //! let mut network = Architecture::new(Shape::flat(2));
-//! network.push("scores", &[0], Shape::flat(2), Layer::Dense { bits: Bits { weights: 8, activations: 8 } });
+//! network.push("scores", &[Tensor::INPUT], Shape::flat(2), Layer::dense(Bits { weights: 8, activations: 8 }));
 //! let data = Dataset {
 //!     shape: Shape::flat(2),
 //!     values: vec![200_u8, 10, 10, 200].into(),
@@ -56,6 +56,7 @@ use crate::architecture::{Architecture, Layer};
 use crate::data::{Dataset, Set, commonest_share, groups};
 use crate::fixed::Format;
 use crate::float;
+use crate::graph::Tensor;
 use checkpoint::{Checkpoint, Progress};
 use draft::{Draft, Op};
 use history::Plateau;
@@ -101,9 +102,9 @@ pub struct Trained {
 
 /// The network with its first, random weights.
 pub fn untrained(architecture: &Architecture, seed: u64) -> float::Model {
-    let mut draft = Draft::new(architecture.input);
+    let mut draft = Draft::new(architecture.frame());
     draft.append(architecture, seed);
-    draft.export(0, &Intake::IDENTITY)
+    draft.export(Tensor::INPUT, &Intake::IDENTITY)
 }
 
 /// Whether training rounds as the hardware will.
@@ -113,7 +114,7 @@ pub fn is_quantisation_aware(architecture: &Architecture, recipe: &Recipe, input
 
 fn narrow(layer: &Layer) -> bool {
     match *layer {
-        Layer::Conv { bits, .. } | Layer::Dense { bits } => bits.weights.min(bits.activations) < 8,
+        Layer::Weighted(layer) => layer.bits.weights.min(layer.bits.activations) < 8,
         Layer::Add { bits } => bits < 8,
         _ => false,
     }
@@ -138,10 +139,10 @@ pub fn train(
     let [train, test] = scaled.as_ref().map_or([train, test], <[Dataset; 2]>::each_ref);
     let quantisation_aware = is_quantisation_aware(architecture, recipe, options.input_bits);
     let (mut draft, intake) = match &options.front_end {
-        Some(front_end) => front_end.draft(train, architecture.input, recipe.seed, quantisation_aware),
+        Some(front_end) => front_end.draft(train, architecture.frame(), recipe.seed, quantisation_aware),
         None => (Draft::new(train.shape), Intake::fit(train, quantisation_aware.then_some(options.input_bits))),
     };
-    let input = draft.output();
+    let input = draft.last();
     draft.append(architecture, recipe.seed);
 
     let settings = (architecture, recipe, recipe.level(), options.input_bits, &options.front_end, &frames.1);
@@ -167,7 +168,7 @@ pub fn train(
         on_epoch(&epoch);
     }
 
-    let kernel = progress.draft.nodes[..input].iter().find_map(|node| match &node.op {
+    let kernel = progress.draft.nodes[..input.index()].iter().find_map(|node| match &node.op {
         Op::Weighted(kernel) => Some(kernel.rounded()),
         _ => None,
     });

@@ -3,9 +3,10 @@
 use super::draft::{Draft, Op, Weighted};
 use super::linear::{Linear, Scratch, Share, Stash, stash_words};
 use super::norm::Norm;
-use crate::float::{self, Activation};
+use crate::float;
 use crate::graph::{Shape, Tensor};
 use crate::kernels::{Buffer, Finish, Line, Links, Loading, Mix, Packing, Pointwise, QUAD, Reals};
+use crate::ops::{Activation, Affine, MaxPool};
 use crate::window::{Axis, Window};
 
 pub enum Kind {
@@ -94,7 +95,7 @@ impl Pass {
 
 fn frozen(op: &float::Op, input: Shape, output: Shape) -> Kind {
     match op {
-        float::Op::MaxPool { window } => {
+        float::Op::MaxPool(MaxPool { window }) => {
             let links = Links::window(*window, input, output, false);
             Kind::MaxPool { disjoint: links.transposed().by_output.iter().all(|windows| windows.len() == 1), links }
         }
@@ -102,12 +103,12 @@ fn frozen(op: &float::Op, input: Shape, output: Shape) -> Kind {
             let forward = Mix::average(pool, input, output);
             Kind::AveragePool { backward: forward.transposed(input.pixels()), forward }
         }
-        float::Op::Affine { scale, offset } => Kind::Affine {
+        float::Op::Affine(Affine { scale, offset }) => Kind::Affine {
             forward: Line::affine(scale, offset),
             backward: Line::affine(scale, &vec![0.0; scale.len()]),
         },
         float::Op::Activation(activation) => Kind::Map(Pointwise::Activation(*activation)),
-        float::Op::Quantise(format) => Kind::Map(Pointwise::Quantise(*format)),
+        float::Op::Quantise(quantiser) => Kind::Map(Pointwise::Quantise(quantiser.format)),
         other => unreachable!("a draft has no frozen {other:?}"),
     }
 }
@@ -115,10 +116,11 @@ fn frozen(op: &float::Op, input: Shape, output: Shape) -> Kind {
 /// Lays the input out so that few words are half empty, which an odd channel would leave them. For a convolution,
 /// it also returns the window that remains.
 fn input_layout(draft: &Draft, plain: Packing) -> (Packing, Loading, Option<Window>) {
-    let input = draft.input;
-    match draft.sole_reader(0) {
+    let input = draft.frame();
+    match draft.sole_reader(Tensor::INPUT) {
         Some(&Op::Weighted(Weighted { window: Some(window), groups: 1, .. })) if input.channels < QUAD => {
-            let shape = Shape { width: draft.shape(1).width, channels: window.columns.size * input.channels, ..input };
+            let shape =
+                Shape { width: draft.nodes[0].shape.width, channels: window.columns.size * input.channels, ..input };
             let (packing, rest) = (Packing { shape, ..plain }, Window { columns: Axis::valid(1, 1), ..window });
             (packing, Loading::unfolded(input, window.columns, packing), Some(rest))
         }
@@ -133,22 +135,23 @@ fn input_layout(draft: &Draft, plain: Packing) -> (Packing, Loading, Option<Wind
 impl Network {
     /// For batches of up to `groups` groups.
     pub fn new(draft: &Draft, reals: Reals, groups: usize) -> Self {
-        let mut packings: Vec<_> = (0..=draft.output()).map(|tensor| reals.packing(draft.shape(tensor))).collect();
+        let mut packings: Vec<_> = draft.tensors().map(|tensor| reals.packing(draft.shape(tensor))).collect();
         let (loading, first_window);
         (packings[0], loading, first_window) = input_layout(draft, packings[0]);
         let ends = |node: usize| [packings[draft.nodes[node].inputs[0]], packings[node + 1]];
-        let weighted = (0..draft.output()).filter(|&node| matches!(draft.nodes[node].op, Op::Weighted(_)));
+        let weighted = (0..draft.nodes.len()).filter(|&node| matches!(draft.nodes[node].op, Op::Weighted(_)));
         let mut stash = Stash { start: 0, groups, group_words: weighted.map(|node| stash_words(ends(node))).sum() };
-        let (mut homes, mut rectified, mut learns, mut stages) = (vec![0], vec![false], vec![false], Vec::new());
+        let (mut homes, mut rectified, mut learns, mut stages) =
+            (vec![Tensor::INPUT], vec![false], vec![false], Vec::new());
         let is_relu = |op: &Op| matches!(op, Op::Frozen(float::Op::Activation(Activation::Relu)));
-        for (index, node) in draft.nodes.iter().enumerate() {
+        for (index, (tensor, node)) in draft.layers().enumerate() {
             let (input, mut rectify) = (node.inputs[0], false);
             let kind = match &node.op {
                 Op::Weighted(layer) => {
-                    rectify = draft.sole_reader(index + 1).is_some_and(is_relu) && index + 2 < draft.output();
+                    rectify = draft.sole_reader(tensor).is_some_and(is_relu) && index + 2 < draft.nodes.len();
                     let linear = Linear::new(
                         reals,
-                        (first_window.filter(|_| input == 0).or(layer.window), layer.groups),
+                        (first_window.filter(|_| input == Tensor::INPUT).or(layer.window), layer.groups),
                         ends(index),
                         rectify,
                         learns[input],
@@ -164,7 +167,7 @@ impl Network {
                 Op::Add { .. } => Kind::Add,
                 Op::Frozen(op) => frozen(op, draft.shape(input), node.shape),
             };
-            homes.push(if matches!(kind, Kind::Fused) { input } else { index + 1 });
+            homes.push(if matches!(kind, Kind::Fused) { input } else { tensor });
             rectified.push(rectify);
             learns.push(matches!(kind, Kind::Linear(_) | Kind::Norm(_)) || node.inputs.iter().any(|&at| learns[at]));
             stages.push(Stage { inputs: node.inputs.iter().map(|&tensor| homes[tensor]).collect(), kind });
@@ -172,7 +175,7 @@ impl Network {
         Self {
             reals,
             loading,
-            frame_elements: draft.input.elements(),
+            frame_elements: draft.frame().elements(),
             stages,
             packings,
             homes,
@@ -183,8 +186,9 @@ impl Network {
     }
 
     pub fn workspace(&self) -> Workspace {
-        let kept =
-            |(tensor, packing): (Tensor, &Packing)| if self.homes[tensor] == tensor { packing.words() } else { 0 };
+        let kept = |(tensor, packing): (usize, &Packing)| {
+            if self.homes[tensor].index() == tensor { packing.words() } else { 0 }
+        };
         let elements = self.packings.iter().map(|packing| packing.shape.elements()).max().unwrap_or(0);
         Workspace {
             tensors: self.packings.iter().enumerate().map(kept).map(Buffer::new).collect(),

@@ -7,6 +7,7 @@ use super::draft::{Draft, Grid, Op};
 use crate::fixed::Format;
 use crate::float;
 use crate::graph::Tensor;
+use crate::ops::Affine;
 
 /// A share of one code that is too small to move anything but a tie.
 const TIE_BREAK: f32 = 1.0 / 4096.0;
@@ -27,11 +28,14 @@ impl Draft {
     /// Puts the weights after `input` on grids, and a quantiser after each layer with its activation. The draft must
     /// be folded. `samples` are values of each tensor, and `format` is that of `input`.
     pub(super) fn rounded(&self, input: Tensor, format: Format, samples: &[Vec<f32>]) -> Self {
-        let start = Self { input: self.input, nodes: self.nodes[..input].to_vec() };
+        let mut start = Self::new(self.frame());
+        for node in &self.nodes[..input.index()] {
+            start.push(&node.name, &node.inputs, node.shape, node.op.clone());
+        }
         // By tensor: its scale and width, or for one that is not rounded those that its activation goes on from.
-        let mut codes = vec![(format.scale, format.bits()); input + 1];
+        let mut codes = vec![(format.scale, format.bits()); input.index() + 1];
         self.rebuild((input, input), start, |graph, tensor, inputs| {
-            let node = &self.nodes[tensor - 1];
+            let node = &self[tensor];
             let (mut op, (mut scale, mut bits)) = (node.op.clone(), codes[node.inputs[0]]);
             match &mut op {
                 Op::Weighted(layer) => {
@@ -43,21 +47,21 @@ impl Draft {
                 Op::Add { bits: width } => bits = *width,
                 _ => {}
             }
-            let keeps_codes = matches!(op, Op::Dropout { .. } | Op::Frozen(float::Op::MaxPool { .. }));
+            let keeps_codes = matches!(op, Op::Dropout { .. } | Op::Frozen(float::Op::MaxPool(_)));
             let activated = matches!(self.sole_reader(tensor), Some(Op::Frozen(float::Op::Activation(_))));
             let unbiased = matches!(op, Op::Add { .. } | Op::Frozen(float::Op::AveragePool(_)));
             let mut output = graph.push(&node.name, inputs, node.shape, op);
-            if unbiased && tensor != self.output() {
+            if unbiased && tensor != self.last() {
                 // With no bias, these often fall exactly between two codes. The hardware then takes the upper one.
                 let [scale, offset] = [1.0, scale * TIE_BREAK].map(|value| vec![value; node.shape.channels]);
-                let nudge = Op::Frozen(float::Op::Affine { scale, offset });
+                let nudge = Op::Frozen(float::Op::Affine(Affine { scale, offset }));
                 output = graph.push(format!("{}_ties_up", node.name), &[output], node.shape, nudge);
             }
-            if !keeps_codes && !activated && tensor != self.output() {
+            if !keeps_codes && !activated && tensor != self.last() {
                 let values = &samples[tensor];
                 let format = Format::new(bits, values.iter().any(|&value| value < 0.0), 1.0, 0);
                 scale = best_step(values, 1.0, format.low as f32, format.high.max(1) as f32);
-                let quantise = Op::Frozen(float::Op::Quantise(Format { scale, ..format }));
+                let quantise = Op::Frozen(float::Op::Quantise(Format { scale, ..format }.into()));
                 output = graph.push(format!("{}_codes", node.name), &[output], node.shape, quantise);
             }
             codes.push((scale, bits));

@@ -1,9 +1,10 @@
 //! Networks and data for tests.
 
-use crate::architecture::{Architecture, Bits, Layer};
+use crate::architecture::{Architecture, Bits, Layer, Weighted};
 use crate::data::Dataset;
-use crate::float::Activation;
+use crate::float;
 use crate::graph::Shape;
+use crate::ops::{Activation, AveragePool, MaxPool};
 use crate::window::{Axis, Window};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -20,19 +21,18 @@ impl Stack {
     }
 
     pub fn shape(&self) -> Shape {
-        self.network.shape(self.network.output())
+        self.network.output_frame()
     }
 
     pub fn then(mut self, layer: Layer, channels: usize) -> Self {
-        let (last, input) = (self.network.output(), self.shape());
+        let (last, input) = (self.network.last(), self.shape());
         let shape = match layer {
-            Layer::Conv { window, .. } | Layer::MaxPool { window } | Layer::AveragePool { window } => {
-                window.output(input, channels).unwrap()
-            }
-            Layer::Dense { .. } => Shape::flat(channels),
+            Layer::Weighted(Weighted { window: None, .. }) => Shape::flat(channels),
+            Layer::Weighted(Weighted { window: Some(window), .. }) => window.output(input, channels).unwrap(),
+            Layer::Frozen(ref op) => op.window().map_or(input, |window| window.output(input, channels).unwrap()),
             _ => input,
         };
-        self.network.push(format!("layer{last}"), &[last], shape, layer);
+        self.network.push(format!("layer{}", last.index()), &[last], shape, layer);
         self
     }
 
@@ -46,28 +46,33 @@ impl Stack {
     pub fn conv(self, filters: usize, kernel: usize, groups: usize) -> Self {
         let (axis, shape, bits) = (Axis::valid(kernel, 1), self.shape(), self.bits);
         let window = Window { rows: axis.same(shape.height), columns: axis.same(shape.width) };
-        self.then(Layer::Conv { window, groups, bits }, filters)
+        self.then(Layer::conv(window, groups, bits), filters)
     }
 
     pub fn relu(self) -> Self {
-        self.with(Layer::Activation(Activation::Relu))
+        self.with(Layer::Frozen(float::Op::Activation(Activation::Relu)))
     }
 
     pub fn pool(self) -> Self {
-        self.with(Layer::MaxPool { window: Window::square(Axis::valid(2, 2)) })
+        self.with(Layer::Frozen(float::Op::MaxPool(MaxPool { window: Window::square(Axis::valid(2, 2)) })))
     }
 
     pub fn residual(self, block: impl FnOnce(Self) -> Self) -> Self {
-        let skip = self.network.output();
+        let skip = self.network.last();
         let mut stack = block(self);
-        let (last, shape) = (stack.network.output(), stack.shape());
-        stack.network.push(format!("layer{last}"), &[last, skip], shape, Layer::Add { bits: stack.bits.activations });
+        let (last, shape) = (stack.network.last(), stack.shape());
+        stack.network.push(
+            format!("layer{}", last.index()),
+            &[last, skip],
+            shape,
+            Layer::Add { bits: stack.bits.activations },
+        );
         stack
     }
 
     pub fn dense(self, units: usize) -> Self {
         let bits = self.bits;
-        self.then(Layer::Dense { bits }, units)
+        self.then(Layer::dense(bits), units)
     }
 }
 
@@ -102,12 +107,10 @@ pub fn random_network(seed: u64) -> Architecture {
         let (shape, bits) = (stack.shape(), stack.bits);
         let (window, groups) = (random_window(random, shape), random_groups(random, shape.channels));
         stack = match random.random_range(0..9) {
-            0..3 => {
-                stack.then(Layer::Conv { window, groups, bits }, groups * random.random_range(1..=14 / groups.min(7)))
-            }
-            3 => stack.with(Layer::MaxPool { window }),
-            4 => stack.with(Layer::AveragePool { window }),
-            5 => stack.with(Layer::BatchNorm),
+            0..3 => stack.then(Layer::conv(window, groups, bits), groups * random.random_range(1..=14 / groups.min(7))),
+            3 => stack.with(Layer::Frozen(float::Op::MaxPool(MaxPool { window }))),
+            4 => stack.with(Layer::Frozen(float::Op::AveragePool(AveragePool::new(window)))),
+            5 => stack.with(Layer::BatchNorm(())),
             6 => stack.with(Layer::Dropout { rate: 0.3 }),
             7 => stack.residual(|block| block.conv(shape.channels, 3, groups).relu()),
             _ => stack.dense(random.random_range(2..20)),
@@ -120,7 +123,7 @@ pub fn random_network(seed: u64) -> Architecture {
             Activation::Tanh,
         ];
         if let Some(&activation) = activations.get(random.random_range(0..8_usize).saturating_sub(1)) {
-            stack = stack.with(Layer::Activation(activation));
+            stack = stack.with(Layer::Frozen(float::Op::Activation(activation)));
         }
     }
     stack.dense(3).network

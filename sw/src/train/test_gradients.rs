@@ -5,9 +5,10 @@ use super::samples::{Stack, noise, random_network};
 use super::winograd::Winograd;
 use crate::architecture::{Architecture, Layer};
 use crate::data::Dataset;
-use crate::float::Activation;
-use crate::graph::Shape;
+use crate::float;
+use crate::graph::{Shape, Tensor};
 use crate::kernels::{Channels, Level, Links, Reals, Step};
+use crate::ops::{Activation, AveragePool, MaxPool};
 use crate::window::{Axis, Window};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -30,13 +31,13 @@ fn parameters(draft: &mut Draft) -> impl Iterator<Item = &mut Parameters> {
 
 impl Problem {
     fn new(architecture: &Architecture) -> Self {
-        let mut draft = Draft::new(architecture.input);
+        let mut draft = Draft::new(architecture.frame());
         draft.append(architecture, 7);
         // With no bias, a ReLU behind a dead one would sit on its kink.
         for offsets in parameters(&mut draft).skip(1).step_by(2) {
             offsets.values.iter_mut().zip(1..).for_each(|(offset, at)| *offset = (at as f32).sin() / 8.0);
         }
-        Self { draft, data: noise(architecture.input, FRAMES) }
+        Self { draft, data: noise(architecture.frame(), FRAMES) }
     }
 
     fn engine(&self, level: Level) -> Engine {
@@ -89,7 +90,7 @@ impl Problem {
     }
 
     fn check_loss_against_reference(&self, level: Level) {
-        let model = self.draft.export(0, &Intake::IDENTITY);
+        let model = self.draft.export(Tensor::INPUT, &Intake::IDENTITY);
         let losses = self.data.labels.iter().flatten().enumerate().map(|(frame, &label)| {
             let scores = model.reference(&self.data.frame(frame)).pop().unwrap();
             scores.iter().map(|score| score.exp()).sum::<f32>().ln() - scores[label as usize]
@@ -113,8 +114,10 @@ fn smooth(architecture: &Architecture) -> Architecture {
     let mut smooth = architecture.clone();
     for node in &mut smooth.nodes {
         match node.op {
-            Layer::Activation(_) => node.op = Layer::Activation(Activation::Tanh),
-            Layer::MaxPool { window } => node.op = Layer::AveragePool { window },
+            Layer::Frozen(float::Op::Activation(_)) => node.op = Layer::Frozen(float::Op::Activation(Activation::Tanh)),
+            Layer::Frozen(float::Op::MaxPool(MaxPool { window })) => {
+                node.op = Layer::Frozen(float::Op::AveragePool(AveragePool::new(window)))
+            }
             _ => {}
         }
     }
@@ -148,7 +151,7 @@ fn minimal_filtering_matches_finite_differences() {
         let window = Window { rows: Axis::valid(3, 1).same(4), columns: Axis { padding, ..Axis::valid(kernel, 1) } };
         let stack = Stack::new(Shape::new(4, width, 2), 8).conv(30, 1, 1).relu();
         let (input, bits) = (stack.shape(), stack.bits);
-        let stack = stack.then(Layer::Conv { window, groups: 1, bits }, 35);
+        let stack = stack.then(Layer::conv(window, 1, bits), 35);
         let links = Links::window(window, input, stack.shape(), false).count();
         let channels = Channels { inputs: 30, outputs: 35, groups: 1, pack: 2 };
         assert!(Winograd::plan(window, [input, stack.shape()], channels, links, 9).is_some(), "kernel {kernel}");

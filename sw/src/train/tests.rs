@@ -1,10 +1,12 @@
 use super::history::Plateau;
 use super::samples::{LINES, Stack, lines, noise};
 use super::*;
+use crate::fixed::Quantiser;
 use crate::float::Op as Float;
 use crate::graph::Shape;
 use crate::infer;
 use crate::kernels::Level;
+use crate::ops::{AveragePool, Conv, Dense};
 use crate::quantise::{Meaning, Precision, quantise};
 use crate::window::{Axis, Window};
 
@@ -13,9 +15,9 @@ fn network(bits: u32) -> Architecture {
 }
 
 fn everything(bits: u32) -> Architecture {
-    let stem = Stack::new(LINES, bits).conv(8, 3, 1).with(Layer::BatchNorm).relu();
+    let stem = Stack::new(LINES, bits).conv(8, 3, 1).with(Layer::BatchNorm(())).relu();
     let block = stem.residual(|block| block.conv(8, 3, 8).relu().conv(8, 1, 1)).relu();
-    let pooled = block.with(Layer::AveragePool { window: Window::square(Axis::valid(4, 4)) });
+    let pooled = block.with(Layer::Frozen(Float::AveragePool(AveragePool::new(Window::square(Axis::valid(4, 4))))));
     pooled.with(Layer::Dropout { rate: 0.1 }).dense(3).network
 }
 
@@ -45,7 +47,7 @@ fn every_level_and_optimiser_learns() {
                 .unwrap();
         assert!(accuracy(&trained.model, &lines(150, 0.0, 1.0)) > 0.95, "{level} {optimiser:?}: {:?}", trained.history);
         assert!(matches!(trained.fit, Fit::Good { .. }) && !trained.quantisation_aware);
-        assert!(trained.model.nodes.iter().all(|node| !matches!(node.op, Float::Affine { .. })));
+        assert!(trained.model.nodes.iter().all(|node| !matches!(node.op, Float::Affine(_))));
     }
 }
 
@@ -133,10 +135,10 @@ fn narrow_layers_train_on_grids_that_rescale_by_shifts() {
         assert!(trained.quantisation_aware && accuracy(&trained.model, &lines(150, 0.0, 1.0)) > 0.95, "{bits} bits");
         let mut scale = f32::NAN;
         for (tensor, node) in trained.model.nodes.iter().enumerate() {
-            if let Float::Quantise(format) = node.op {
+            if let Float::Quantise(Quantiser { format, .. }) = node.op {
                 assert!(tensor == 0 || (format.bits() == bits && format.scale.log2().fract() == 0.0), "{format:?}");
                 scale = format.scale;
-            } else if let Float::Conv { filters, .. } | Float::Dense { filters } = &node.op {
+            } else if let Float::Conv(Conv { filters, .. }) | Float::Dense(Dense { filters }) = &node.op {
                 let steps = filters.steps.as_ref().unwrap();
                 for (weights, step) in filters.weights.chunks(filters.weights.len() / steps.len()).zip(steps) {
                     let whole = |value: f32| (value - value.round()).abs() < 1e-4;
@@ -161,8 +163,9 @@ fn fixed_point_keeps_what_was_trained() {
             .unwrap()
             .model;
         let fixed =
-            quantise(&model, &frames, &Precision::default(), Meaning::Scores { classes: test.classes.len() }).unwrap();
-        let (expected, scores) = (infer::Float::new(&model).outputs(&test), fixed.formats[fixed.graph.output()]);
+            quantise(&model, &frames, &Precision::default(), &[Meaning::Scores { classes: test.classes.len() }])
+                .unwrap();
+        let (expected, scores) = (infer::Float::new(&model).outputs(&test), fixed.formats[fixed.graph.last()]);
         let errors = infer::Fixed::new(&fixed)
             .outputs(&test)
             .into_iter()

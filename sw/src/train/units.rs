@@ -2,7 +2,8 @@
 
 use crate::data::Dataset;
 use crate::float::{Model, Op};
-use crate::graph::{Layout, Node, Shape};
+use crate::graph::{Shape, Tensor};
+use crate::ops::{Affine, Layout};
 
 /// Features are in different units if one spans less than this share of the range of them all.
 const LEAST_SPAN: f32 = 1.0 / 16.0;
@@ -57,18 +58,20 @@ impl Units {
 
     /// Makes a model of the scaled frames take the data's own values.
     pub fn prepend(self, scaled: Model) -> Model {
-        let (Self { features, scale, offset }, frame) = (self, scaled.input);
+        let (Self { features, scale, offset }, frame) = (self, scaled.frame());
         let mut model = Model::new(frame);
         if features != frame {
-            model.push("input features", &[0], features, Op::Layout(Layout::Reshape));
+            model.push("input features", &[Tensor::INPUT], features, Op::Layout(Layout::Reshape));
         }
-        model.push("input units", &[model.output()], features, Op::Affine { scale, offset });
+        model.then("input units", features, Op::Affine(Affine { scale, offset }));
         if features != frame {
-            model.push("input frame", &[model.output()], frame, Op::Layout(Layout::Reshape));
+            model.then("input frame", frame, Op::Layout(Layout::Reshape));
         }
-        let first = model.output();
-        let moved = |node: Node<Op>| Node { inputs: node.inputs.iter().map(|input| input + first).collect(), ..node };
-        model.nodes.extend(scaled.nodes.into_iter().map(moved));
+        let first = model.last().index();
+        for node in scaled.nodes {
+            let inputs: Vec<_> = node.inputs.iter().map(|input| Tensor::new(first + input.index())).collect();
+            model.push(node.name, &inputs, node.shape, node.op);
+        }
         model
     }
 }

@@ -4,9 +4,10 @@ use crate::random::{cases, frames};
 use proptest::prelude::*;
 use sw::data::Dataset;
 use sw::fixed::{Format, Quantiser, Rounding};
-use sw::float::{Activation, AveragePool, Filters, Model, Op};
-use sw::graph::{Layout, Shape, Tensor};
+use sw::float::{Model, Op};
+use sw::graph::{Shape, Tensor};
 use sw::infer;
+use sw::ops::{Activation, Affine, AveragePool, Bipolar, Conv, Filters, Layout, MaxPool};
 use sw::quantise::{Meaning, Precision, quantise, random_frames};
 use sw::window::{Axis, Window};
 
@@ -60,7 +61,7 @@ fn layer() -> impl Strategy<Value = (Layer, Option<Activation>, Rounder)> {
 }
 
 fn push(model: &mut Model, inputs: &[Tensor], shape: Shape, op: Op) -> Tensor {
-    model.push(format!("n{}", model.output()), inputs, shape, op)
+    model.push(format!("n{}", model.nodes.len()), inputs, shape, op)
 }
 
 fn pointwise(model: &mut Model, x: Tensor, op: Op) -> Tensor {
@@ -68,25 +69,25 @@ fn pointwise(model: &mut Model, x: Tensor, op: Op) -> Tensor {
 }
 
 fn conv(model: &mut Model, x: Tensor, padded: bool, bias: bool) -> Tensor {
-    let (input, salt) = (model.shape(x), model.output());
+    let (input, salt) = (model.shape(x), model.nodes.len());
     let window = Window::square(if padded { Axis::valid(2, 1).same(4) } else { Axis::valid(1, 1) });
     let (count, length) = (input.channels.min(3), window.taps() * input.channels);
     let steps: Vec<f32> = (0..count).map(|at| 0.25 / (1 + at % 2) as f32).collect();
     let weights = (0..count * length).map(|at| (((at + salt) * 7919 % 13) as f32 - 6.0) * steps[at / length]).collect();
     let bias = (0..count).map(|at| if bias { at as f32 * 0.125 - 0.25 } else { 0.0 }).collect();
     let filters = Filters { weights, bias, steps: Some(steps) };
-    push(model, &[x], window.output(input, count).unwrap(), Op::Conv { window, groups: 1, filters })
+    push(model, &[x], window.output(input, count).unwrap(), Op::Conv(Conv { window, groups: 1, filters }))
 }
 
 fn network(first: &Rounder, scaled: bool, layers: &[(Layer, Option<Activation>, Rounder)]) -> Model {
     let mut model = Model::new(Shape::new(4, 3, 2));
     let round = |model: &mut Model, x, rounder: &Rounder| match rounder {
-        Rounder::Quantiser(quantiser) => pointwise(model, x, (*quantiser).into()),
-        Rounder::Sign => pointwise(model, x, Op::Bipolar { scale: 0.5 }),
+        Rounder::Quantiser(quantiser) => pointwise(model, x, Op::Quantise(*quantiser)),
+        Rounder::Sign => pointwise(model, x, Op::Bipolar(Bipolar { scale: 0.5 })),
         Rounder::Nothing => x,
     };
-    let scaling = Op::Affine { scale: vec![2.0, -0.5], offset: vec![-1.0, 0.25] };
-    let x = if scaled { pointwise(&mut model, 0, scaling) } else { 0 };
+    let scaling = Op::Affine(Affine { scale: vec![2.0, -0.5], offset: vec![-1.0, 0.25] });
+    let x = if scaled { pointwise(&mut model, Tensor::INPUT, scaling) } else { Tensor::INPUT };
     let (mut x, mut was_rounded) = (round(&mut model, x, first), true);
     for (layer, activation, rounder) in layers {
         let (shape, m) = (model.shape(x), &mut model);
@@ -99,18 +100,18 @@ fn network(first: &Rounder, scaled: bool, layers: &[(Layer, Option<Activation>, 
             }
             Layer::Concat(quantiser) => {
                 let branch = conv(m, x, false, false);
-                let branch = pointwise(m, branch, quantiser.into());
+                let branch = pointwise(m, branch, Op::Quantise(quantiser));
                 let joined = Shape { channels: shape.channels + m.shape(branch).channels, ..shape };
                 push(m, &[x, branch], joined, Op::Layout(Layout::Concat))
             }
-            Layer::MaxPool => push(m, &[x], shape, Op::MaxPool { window: window(true) }),
+            Layer::MaxPool => push(m, &[x], shape, Op::MaxPool(MaxPool { window: window(true) })),
             Layer::Average { padded } if padded || shape.width == 3 => {
                 let pool = AveragePool { window: window(padded), counted_padding: [[0; 2]; 2] };
                 push(m, &[x], pool.window.output(shape, shape.channels).unwrap(), Op::AveragePool(pool))
             }
             Layer::Affine { by_channel } => {
                 let scale = (0..shape.channels).map(|at| if by_channel { [0.5, -1.0, 1.5][at % 3] } else { 0.5 });
-                pointwise(m, x, Op::Affine { scale: scale.collect(), offset: vec![0.125; shape.channels] })
+                pointwise(m, x, Op::Affine(Affine { scale: scale.collect(), offset: vec![0.125; shape.channels] }))
             }
             _ => push(m, &[x], Shape::flat(shape.elements()), Op::Layout(Layout::Reshape)),
         };
@@ -145,8 +146,8 @@ proptest! {
         layers in prop::collection::vec(layer(), 0..5),
     ) {
         let float = network(&first, scaled, &layers);
-        let [calibration, test] = data(float.input, on_thresholds);
-        let fixed = quantise(&float, &calibration, &Precision::default(), Meaning::Values)?;
+        let [calibration, test] = data(float.frame(), on_thresholds);
+        let fixed = quantise(&float, &calibration, &Precision::default(), &[Meaning::Values])?;
         let expected: Vec<f32> = (0..test.frames()).flat_map(|at| float.reference(&test.frame(at)).pop().unwrap()).collect();
         let found = infer::Fixed::new(&fixed).reals(&test);
         let wrong = found.iter().zip(&expected).filter(|(found, expected)| found != expected).count();
@@ -157,10 +158,10 @@ proptest! {
 #[test]
 fn a_sign_is_one_bit_and_zero_is_positive() {
     let mut float = Model::new(Shape::flat(4));
-    pointwise(&mut float, 0, Op::Bipolar { scale: 1.0 });
-    let calibration = random_frames(float.input, [-1.0, 1.0], 8);
-    let fixed = quantise(&float, &calibration, &Precision::default(), Meaning::Values).unwrap();
-    assert_eq!(fixed.input().format.bits(), 1);
-    let signs = infer::Fixed::new(&fixed).reals(&frames(float.input, vec![-1e-6, 0.0, 1e-6, -300.0]));
+    pointwise(&mut float, Tensor::INPUT, Op::Bipolar(Bipolar { scale: 1.0 }));
+    let calibration = random_frames(float.frame(), [-1.0, 1.0], 8);
+    let fixed = quantise(&float, &calibration, &Precision::default(), &[Meaning::Values]).unwrap();
+    assert_eq!(fixed.input(0).format.bits(), 1);
+    let signs = infer::Fixed::new(&fixed).reals(&frames(float.frame(), vec![-1e-6, 0.0, 1e-6, -300.0]));
     assert_eq!(signs, [-1.0, 1.0, 1.0, -1.0]);
 }

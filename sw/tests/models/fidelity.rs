@@ -7,9 +7,10 @@ use rand_chacha::ChaCha8Rng;
 use rand_distr::StandardNormal;
 use sw::data::Dataset;
 use sw::fixed::{Encoding, Format};
-use sw::float::{Activation, Filters, Model, Op};
-use sw::graph::{Layout, Shape, Tensor};
+use sw::float::{Model, Op};
+use sw::graph::{Shape, Tensor};
 use sw::infer::{self, Fixed, Float};
+use sw::ops::{Activation, Affine, Dense, Filters, Layout};
 use sw::quantise::{
     Error, Evidence, Fitted, LayerPrecision, Meaning, Measure, Precision, Setting, fit, hold_out, random_frames,
     saturated, stand_in,
@@ -20,15 +21,15 @@ fn normal(seed: u64, count: usize) -> Vec<f32> {
 }
 
 fn push(model: &mut Model, name: &str, op: Op) -> Tensor {
-    model.push(name, &[model.output()], model.shape(model.output()), op)
+    model.then(name, model.output_frame(), op)
 }
 
-fn dense(model: &mut Model, name: &str, input: Tensor, units: usize) -> Tensor {
-    let (length, seed) = (model.shape(input).elements(), model.output() as u64);
+pub fn dense(model: &mut Model, name: &str, input: Tensor, units: usize) -> Tensor {
+    let (length, seed) = (model.shape(input).elements(), model.nodes.len() as u64);
     let weights = normal(seed, units * length).into_iter().map(|w| w * (1.5 / length as f32).sqrt()).collect();
     let filters =
         Filters { weights, bias: normal(seed + 99, units).into_iter().map(|b| 0.1 * b).collect(), steps: None };
-    model.push(name, &[input], Shape::flat(units), Op::Dense { filters })
+    model.push(name, &[input], Shape::flat(units), Op::Dense(Dense { filters }))
 }
 
 /// Appends dense layers of these sizes, with a ReLU between each two.
@@ -37,7 +38,7 @@ fn perceptron(mut model: Model, sizes: &[usize]) -> Model {
         if at > 0 {
             push(&mut model, &format!("relu{at}"), Op::Activation(Activation::Relu));
         }
-        let input = model.output();
+        let input = model.last();
         dense(&mut model, &format!("dense{}", at + 1), input, units);
     }
     model
@@ -46,12 +47,12 @@ fn perceptron(mut model: Model, sizes: &[usize]) -> Model {
 pub fn fitted(model: &Model, data: &Dataset, precision: &Precision, meaning: Meaning) -> Result<Fitted, Error> {
     let [train, test] = hold_out(model, data, None)?.unwrap();
     let evidence = Evidence { calibration: &train, is_random: false, test: Some(&test) };
-    fit(model, evidence, precision, meaning, &|_| {})
+    fit(model, evidence, precision, &[meaning], &|_| {})
 }
 
 fn worst_error(float: &Model, fitted: &Fitted, data: &Dataset) -> f64 {
     let (expected, found) = (Float::new(float).outputs(data), Fixed::new(&fitted.model).reals(data));
-    worst_share(&found, &expected, float.shape(float.output()).channels)
+    worst_share(&found, &expected, float.output_frame().channels)
 }
 
 /// The largest RMS error of a channel, as a share of its deviation.
@@ -86,16 +87,16 @@ proptest! {
     ) {
         let mut model = Model::new(Shape::flat(features.len()));
         let (scale, offset) = features.iter().map(|(mean, deviation)| (deviation.recip(), -mean / deviation)).unzip();
-        push(&mut model, "scaler", Op::Affine { scale, offset });
+        push(&mut model, "scaler", Op::Affine(Affine { scale, offset }));
         let mut model = perceptron(model, &[vec![24; depth - 1], vec![outputs.len()]].concat());
         let (offset, scale) = outputs.iter().copied().unzip();
-        push(&mut model, "units", Op::Affine { scale, offset });
+        push(&mut model, "units", Op::Affine(Affine { scale, offset }));
         let data = |seed: u64| {
             let value = |(at, x): (usize, f32)| {
                 let (mean, deviation) = features[at % features.len()];
                 mean + deviation * if heavy_tails && at % 997 == 0 { 25f32.copysign(x) } else { x }
             };
-            frames(model.input, normal(seed, 4000 * features.len()).into_iter().enumerate().map(value).collect())
+            frames(model.frame(), normal(seed, 4000 * features.len()).into_iter().enumerate().map(value).collect())
         };
         let fitted = fitted(&model, &data(1), &Precision::default(), Meaning::Values)?;
         let error = worst_error(&model, &fitted, &data(if heavy_tails { 1 } else { 2 }));
@@ -106,21 +107,26 @@ proptest! {
 #[test]
 fn ports_keep_one_scale_where_it_serves() {
     let model = perceptron(Model::new(Shape::flat(6)), &[16, 3]);
-    let data = random_frames(model.input, [-1.0, 1.0], 256);
+    let data = random_frames(model.frame(), [-1.0, 1.0], 256);
     let Fitted { model, grown, .. } = fitted(&model, &data, &Precision::default(), Meaning::Values).unwrap();
-    assert!(model.input_units.is_empty() && model.output_units.is_empty() && grown.is_empty());
+    assert!(model.input(0).units.is_empty() && model.output(0).units.is_empty() && grown.is_empty());
 }
 
 #[test]
 fn joined_heads_keep_their_own_units() {
     let mut model = perceptron(Model::new(Shape::flat(6)), &[16]);
-    let pressure = dense(&mut model, "pressure", 1, 1);
-    let pressure =
-        model.push("pascals", &[pressure], Shape::flat(1), Op::Affine { scale: vec![40.0], offset: vec![101_325.0] });
-    dense(&mut model, "logit", 1, 1);
+    let hidden = model.last();
+    let pressure = dense(&mut model, "pressure", hidden, 1);
+    let pressure = model.push(
+        "pascals",
+        &[pressure],
+        Shape::flat(1),
+        Op::Affine(Affine { scale: vec![40.0], offset: vec![101_325.0] }),
+    );
+    dense(&mut model, "logit", hidden, 1);
     let chance = push(&mut model, "chance", Op::Activation(Activation::Sigmoid));
     model.push("both", &[pressure, chance], Shape::flat(2), Op::Layout(Layout::Concat));
-    let data = random_frames(model.input, [-1.0, 1.0], 256);
+    let data = random_frames(model.frame(), [-1.0, 1.0], 256);
     let fitted = fitted(&model, &data, &Precision::default(), Meaning::Values).unwrap();
     assert!(worst_error(&model, &fitted, &data) < 0.05);
 }
@@ -130,15 +136,15 @@ fn an_alarm_that_was_calibrated_on_quiet_data_can_fire() {
     for (function, joined) in [(Activation::Sigmoid, false), (Activation::Tanh, false), (Activation::Sigmoid, true)] {
         let mut model = Model::new(Shape::flat(16));
         let filters = || Filters { weights: vec![1.0; 16], bias: vec![-11.0], steps: None };
-        model.push("logit", &[0], Shape::flat(1), Op::Dense { filters: filters() });
+        model.push("logit", &[Tensor::INPUT], Shape::flat(1), Op::Dense(Dense { filters: filters() }));
         if joined {
-            model.push("other", &[0], Shape::flat(1), Op::Dense { filters: filters() });
-            model.push("both", &[1, 2], Shape::flat(2), Op::Layout(Layout::Concat));
+            model.push("other", &[Tensor::INPUT], Shape::flat(1), Op::Dense(Dense { filters: filters() }));
+            model.push("both", &[Tensor::new(1), Tensor::new(2)], Shape::flat(2), Op::Layout(Layout::Concat));
         }
         push(&mut model, "alarm", Op::Activation(function));
-        let quiet = random_frames(model.input, [-1.0, 1.0], 256);
+        let quiet = random_frames(model.frame(), [-1.0, 1.0], 256);
         let fitted = fitted(&model, &quiet, &Precision::default(), Meaning::Values).unwrap();
-        let loud = frames(model.input, (0..=100).flat_map(|level| [level as f32 / 100.0; 16]).collect());
+        let loud = frames(model.frame(), (0..=100).flat_map(|level| [level as f32 / 100.0; 16]).collect());
         assert!(
             Fixed::new(&fitted.model).reals(&loud).last() > Some(&0.99) && worst_error(&model, &fitted, &loud) < 0.05
         );
@@ -151,9 +157,9 @@ fn a_missing_value_marker_spoils_no_other_frame_or_is_named() {
     let with = |marker: f32| {
         let mut values = normal(1, 16_000);
         values[8 * 1234 + 5] = marker;
-        frames(model.input, values)
+        frames(model.frame(), values)
     };
-    let others = frames(model.input, normal(2, 4000));
+    let others = frames(model.frame(), normal(2, 4000));
     for precision in [Precision::default(), Precision::uniform(8)] {
         for marker in [-99.0, -9999.0, 1e9] {
             match fitted(&model, &with(marker), &precision, Meaning::Values) {
@@ -170,10 +176,14 @@ fn a_missing_value_marker_spoils_no_other_frame_or_is_named() {
 /// A classifier with centred scores, and frames that it labels itself.
 fn classifier() -> (Model, Dataset) {
     let mut model = perceptron(Model::new(Shape::flat(12)), &[32, 32, 5]);
-    let mut data = random_frames(model.input, [0.0, 255.0], 2000);
+    let mut data = random_frames(model.frame(), [0.0, 255.0], 2000);
     let scores = Float::new(&model).outputs(&data);
     let mean = |class| scores.iter().skip(class).step_by(5).sum::<f32>() / data.frames() as f32;
-    push(&mut model, "centre", Op::Affine { scale: vec![1.0; 5], offset: (0..5).map(|class| -mean(class)).collect() });
+    push(
+        &mut model,
+        "centre",
+        Op::Affine(Affine { scale: vec![1.0; 5], offset: (0..5).map(|class| -mean(class)).collect() }),
+    );
     data.labels = Some(infer::predictions(&Float::new(&model).outputs(&data), 5));
     (model, data)
 }
@@ -193,12 +203,12 @@ fn set_widths_are_obeyed_and_the_advice_mends_their_loss() {
 fn only_the_layer_that_needs_it_grows() {
     // The first layer's outputs are a small signal on a large constant, which the second takes away.
     let mut model = perceptron(Model::new(Shape::flat(6)), &[8]);
-    push(&mut model, "lift", Op::Affine { scale: vec![1.0; 8], offset: vec![60.0; 8] });
+    push(&mut model, "lift", Op::Affine(Affine { scale: vec![1.0; 8], offset: vec![60.0; 8] }));
     push(&mut model, "relu", Op::Activation(Activation::Relu));
-    push(&mut model, "drop", Op::Affine { scale: vec![1.0; 8], offset: vec![-60.0; 8] });
-    let input = model.output();
+    push(&mut model, "drop", Op::Affine(Affine { scale: vec![1.0; 8], offset: vec![-60.0; 8] }));
+    let input = model.last();
     dense(&mut model, "out", input, 2);
-    let data = random_frames(model.input, [-1.0, 1.0], 512);
+    let data = random_frames(model.frame(), [-1.0, 1.0], 512);
     let fitted = fitted(&model, &data, &Precision::default(), Meaning::Values).unwrap();
     let widest = fitted.grown.iter().max_by_key(|change| change.bits).unwrap();
     assert_eq!(widest.setting, Setting::Activations("dense1".into()), "{:?}", fitted.grown);
@@ -211,9 +221,9 @@ fn a_rare_class_is_kept() {
     // Class 1 wins only where feature 0 passes feature 1 by a hair, in one frame in 250.
     let mut model = Model::new(Shape::flat(2));
     let filters = Filters { weights: vec![0.0, 0.0, 1.0, -1.0], bias: vec![0.0, -0.0005], steps: None };
-    model.push("scores", &[0], Shape::flat(2), Op::Dense { filters });
+    model.push("scores", &[Tensor::INPUT], Shape::flat(2), Op::Dense(Dense { filters }));
     let pair = |(frame, x): (usize, f32)| [x + if frame % 250 == 0 { 0.001 } else { -0.5 }, x];
-    let data = frames(model.input, normal(1, 10_000).into_iter().enumerate().flat_map(pair).collect());
+    let data = frames(model.frame(), normal(1, 10_000).into_iter().enumerate().flat_map(pair).collect());
     let scores = Meaning::Scores { classes: 2 };
     let narrow = fitted(&model, &data, &Precision::uniform(8), scores).unwrap().check;
     assert_eq!(
@@ -230,20 +240,20 @@ fn rare_events_calibrate_wherever_they_lie() {
     for frame in 0..8 {
         let mut values = normal(1, 800);
         values[4 * frame] = 40.0;
-        let [train, test] = hold_out(&model, &frames(model.input, values), None).unwrap().unwrap();
+        let [train, test] = hold_out(&model, &frames(model.frame(), values), None).unwrap().unwrap();
         assert_eq!(sw::quantise::input_range(&train)[1], 40.0);
         assert!(test.frames() >= 75 && train.frames() + test.frames() == 200);
     }
-    assert!(hold_out(&model, &random_frames(model.input, [0.0, 1.0], 63), None).unwrap().is_none());
+    assert!(hold_out(&model, &random_frames(model.frame(), [0.0, 1.0], 63), None).unwrap().is_none());
 }
 
 #[test]
 fn settings_with_no_effect_are_refused() {
     let float = perceptron(Model::new(Shape::flat(4)), &[8, 2]);
     let mut quantised = Model::new(Shape::flat(1));
-    push(&mut quantised, "codes", Op::Quantise(Format::new(4, true, 0.25, 0)));
+    push(&mut quantised, "codes", Op::Quantise(Format::new(4, true, 0.25, 0).into()));
     let filters = Filters { weights: vec![0.5], bias: vec![0.0], steps: Some(vec![0.5]) };
-    push(&mut quantised, "dense", Op::Dense { filters });
+    push(&mut quantised, "dense", Op::Dense(Dense { filters }));
     let layer = |name: &str, weights, activations| Precision {
         layers: [(name.into(), LayerPrecision { weights, activations })].into(),
         ..Precision::default()
@@ -273,10 +283,10 @@ fn settings_with_no_effect_are_refused() {
         (&quantised, Precision { input: Some(6), ..Precision::default() }, "input has no effect"),
     ];
     for (model, precision, message) in refusals {
-        let error = stand_in(model, [-1.0, 1.0], &precision).unwrap_err().to_string();
+        let error = stand_in(model, &[[-1.0, 1.0]], &precision).unwrap_err().to_string();
         assert!(error.starts_with(&format!("precision.{message}")), "{error}");
     }
-    assert_eq!(stand_in(&float, [-1.0, 1.0], &layer("relu1", None, Some(4))).unwrap().formats[1].bits(), 4);
+    assert_eq!(stand_in(&float, &[[-1.0, 1.0]], &layer("relu1", None, Some(4))).unwrap().formats[1].bits(), 4);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod exact;
 mod fidelity;
 mod onnx;
+mod ports;
 mod quantise;
 mod random;
 mod runtime;

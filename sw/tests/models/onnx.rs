@@ -6,12 +6,13 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use std::fs;
 use std::path::Path;
-use sw::fixed::Format;
+use sw::fixed::{Format, Rounding};
 use sw::float::{self, Op};
-use sw::graph::{Layout, Shape};
+use sw::graph::Shape;
 use sw::infer::Float;
 use sw::onnx::proto::{self, Attribute, Entry, Kind, Node, Tensor, Type};
 use sw::onnx::{Error, Imported, Port, Ports, Preprocessing, export_float, import, import_bytes};
+use sw::ops::Layout;
 use sw::quantise::{Precision, own_input_range, random_frames};
 
 fn open(model: &proto::Model) -> Result<Imported, Error> {
@@ -46,8 +47,10 @@ fn reals(name: &str, dims: &[i64], floats: &[f32]) -> Tensor {
 /// A graph from `input`, whose samples have `dims`, to `output`.
 fn graph(dims: &[usize], nodes: Vec<Node>, initializers: Vec<Tensor>) -> proto::Model {
     let port = Port { dims: dims.into(), channels_first: false };
-    let empty =
-        export_float(&float::Model::new(Shape::flat(port.elements())), &Ports { input: port.clone(), output: port });
+    let empty = export_float(
+        &float::Model::new(Shape::flat(port.elements())),
+        &Ports { inputs: vec![port.clone()], outputs: vec![port] },
+    );
     let model = proto::Model::decode(&empty[..]).unwrap();
     proto::Model { graph: Some(proto::Graph { nodes, initializers, ..model.graph.unwrap() }), ..model }
 }
@@ -89,11 +92,15 @@ proptest! {
     #[test]
     fn an_export_imports_as_the_same_function(seed: u64, quantised: bool) {
         let (model, data) = network(seed, quantised);
-        prop_assume!(!model.nodes.iter().any(|node| matches!(node.op, Op::Bipolar { .. } | Op::Round(_))));
+        let is_spelt_out = |op: &Op| match op {
+            Op::Quantise(quantiser) => quantiser.rounding != Rounding::HalfEven,
+            op => matches!(op, Op::Bipolar(_)),
+        };
+        prop_assume!(!model.nodes.iter().any(|node| is_spelt_out(&node.op)));
         let Imported { model: again, ports, .. } = open(&exported(&model))?;
         let inputs: Vec<f32> = (0..data.frames()).flat_map(|at| data.frame(at)).collect();
-        let outputs = Float::new(&again).outputs(&frames(again.input, ports.input.to_stream(&inputs)));
-        assert_close(&ports.output.from_stream(&outputs), &Float::new(&model).outputs(&data), rounds(&model), "the outputs");
+        let outputs = Float::new(&again).outputs(&frames(again.frame(), ports.inputs[0].to_stream(&inputs)));
+        assert_close(&ports.outputs[0].from_stream(&outputs), &Float::new(&model).outputs(&data), rounds(&model), "the outputs");
     }
 
     #[test]
@@ -110,7 +117,7 @@ proptest! {
                 continue;
             };
             if model.nodes.iter().all(|node| node.shape.elements() < 200) {
-                _ = quantise(&model, &random_frames(model.input, [-1.0, 1.0], 2), &Precision::default());
+                _ = quantise(&model, &random_frames(model.frame(), [-1.0, 1.0], 2), &Precision::default());
             }
         }
     }
@@ -130,7 +137,7 @@ fn one_message_lists_every_unsupported_node() {
     let nodes = vec![
         node("Elu", &["input"], "elu", &[]),
         node("Mul", &["elu", "input"], "gate", &[]),
-        node("Resize", &["gate"], "grow", &[]),
+        node("ConvTranspose", &["gate"], "grow", &[]),
         node("Pad", &["grow"], "pad", &[reflect]),
         node("Relu", &["pad"], "output", &[ints("leak", &[1])]),
         node("LSTM", &["input"], "unread", &[]),
@@ -140,7 +147,7 @@ fn one_message_lists_every_unsupported_node() {
         "m.onnx: Systole cannot build 5 of its nodes:
   elu (Elu): this operator is not supported
   gate (Mul): both operands depend on the model's input; only Add and Sub may join two such tensors
-  grow (Resize): this operator is not supported
+  grow (ConvTranspose): this operator is not supported
   pad (Pad): the mode \"reflect\" is not supported; pad with a constant
   output (Relu): the attribute `leak` is not supported"
     );
@@ -209,9 +216,12 @@ fn transposes_cancel_and_only_a_channel_first_flat_output_is_reordered() {
         open(&graph(&[4, 5, 3], [&conv, last].concat(), constants)).unwrap()
     };
     let dense = model(&[node("Flatten", &["conv"], "flat", &[]), node("MatMul", &["flat", "d"], "output", &[])]);
-    assert_eq!((dense.model.input, dense.model.nodes.len()), (Shape::new(4, 5, 3), 2));
+    assert_eq!((dense.model.frame(), dense.model.nodes.len()), (Shape::new(4, 5, 3), 2));
     let map = model(&[node("Identity", &["conv"], "output", &[])]);
-    assert_eq!((map.model.nodes.len(), map.ports.output), (1, Port { dims: vec![2, 4, 5], channels_first: true }));
+    assert_eq!(
+        (map.model.nodes.len(), map.ports.outputs[0].clone()),
+        (1, Port { dims: vec![2, 4, 5], channels_first: true })
+    );
     let flat = model(&[node("Flatten", &["conv"], "output", &[])]);
     assert!(matches!(flat.model.nodes[1].op, Op::Layout(Layout::Reorder { .. })));
 }
@@ -222,7 +232,7 @@ fn preprocessing_leaves_padding_at_the_models_zero() {
     let bytes = graph(&[2, 3], vec![conv], vec![reals("w", &[1, 2, 3], &[1.0; 6])]).encode_to_vec();
     let preprocessing = Preprocessing { scale: vec![0.5], offset: vec![-1.0, -2.0] };
     let Imported { model, ports, .. } = import_bytes(bytes, Path::new("m.onnx"), &preprocessing).unwrap();
-    let raw = ports.input.to_stream(&[2.0, 4.0, 6.0, 10.0, 20.0, 30.0]);
+    let raw = ports.inputs[0].to_stream(&[2.0, 4.0, 6.0, 10.0, 20.0, 30.0]);
     assert_eq!(model.reference(&raw).pop().unwrap(), [12.0, 27.0, 24.0]);
 }
 
@@ -241,8 +251,8 @@ fn qonnx_keeps_its_widths_and_needs_no_data() {
     constants.push(reals("w", &[3, 1], &[-0.1, 0.0, 0.7]));
     let model = open(&graph(&[3], nodes, constants)).unwrap().model;
     assert_eq!(model.reference(&[-9.0, 0.25, 0.3]).pop().unwrap(), [2.0]);
-    assert_eq!(own_input_range(&model), Some([-0.5, 0.5]));
-    let fixed = quantise(&model, &random_frames(model.input, [-0.5, 0.5], 8), &Precision::default()).unwrap();
+    assert_eq!(own_input_range(&model), Some(vec![[-0.5, 0.5]]));
+    let fixed = quantise(&model, &random_frames(model.frame(), [-0.5, 0.5], 8), &Precision::default()).unwrap();
     assert_eq!(fixed.formats[1], Format { low: -1, high: 1, scale: 0.5, zero_point: 0 });
     assert_eq!(fixed.graph.nodes[1].op.weights(), [-1, 1, 1]);
 }

@@ -2,13 +2,14 @@ use crate::random::{cases, network, quantise};
 use proptest::prelude::*;
 use sw::data::{Dataset, Values};
 use sw::fixed::{self, Format, Op};
-use sw::float::{self, Activation, Filters};
-use sw::graph::Shape;
+use sw::float;
+use sw::graph::{Node, Shape, Tensor};
+use sw::ops::{Activation, Affine, Bipolar, Conv, Dense, Filters, FixedConv, SumPool};
 use sw::quantise::{LayerPrecision, Precision, input_format, measure, own_input_range, random_frames};
 use sw::window::{Axis, Window};
 
 fn codes(model: &fixed::Model, frame: &[f32]) -> Vec<Vec<i32>> {
-    model.reference(&model.input().codes(frame))
+    model.reference(&model.encode(frame))
 }
 
 fn widths(bits: [u32; 3]) -> Precision {
@@ -19,15 +20,14 @@ fn widths(bits: [u32; 3]) -> Precision {
 /// How many codes a node's output can be from the float network's, saturation aside, if its inputs are within
 /// `errors` codes. Each weight is within one step of the float one, and meets codes within the input's span of their
 /// mean; a multiplier is within 1/256 of the true one; the output rounds by half a code, and so may the float network.
-fn bound(model: &fixed::Model, node: usize, errors: &[f64]) -> f64 {
-    let node = &model.graph.nodes[node];
+fn bound(model: &fixed::Model, node: &Node<Op>, errors: &[f64]) -> f64 {
     let incoming = node.inputs.iter().map(|&input| errors[input].max(0.5) + 0.5);
     let Some(requantise) = node.op.requantise() else { return incoming.fold(0.0, f64::max) };
     let (error, input) = (incoming.sum::<f64>(), model.formats[node.inputs[0]]);
     let through = |at: usize| {
         let sum = match &node.op {
-            Op::Sum { .. } => error,
-            Op::SumPool { window, .. } => error * window.taps() as f64,
+            Op::Sum(_) => error,
+            Op::SumPool(SumPool { window, .. }) => error * window.taps() as f64,
             op => {
                 let filter = op.weights().chunks(op.weights().len() / node.shape.channels).nth(at).unwrap();
                 filter.iter().map(|&w| (f64::from(w).abs() + 1.0) * error + f64::from(input.high - input.low)).sum()
@@ -56,8 +56,8 @@ proptest! {
         for frame in (0..4).map(|index| data.frame(index)) {
             let (reals, codes) = (float.reference(&frame), codes(&fixed, &frame));
             let mut errors = Vec::new();
-            for (tensor, format) in fixed.formats.iter().enumerate() {
-                let allowed = if tensor == 0 { 0.502 } else { bound(&fixed, tensor - 1, &errors) };
+            for (tensor, format) in fixed.graph.tensors().zip(&fixed.formats) {
+                let allowed = fixed.graph.node(tensor).map_or(0.502, |node| bound(&fixed, node, &errors));
                 let Some(theirs) = &fixed.float_tensors[tensor] else {
                     errors.push(allowed);
                     continue;
@@ -67,7 +67,7 @@ proptest! {
                     let [low, high] = [-10_000, 10_000].map(|code| f64::from(fixed.real(tensor, at, code)));
                     let exact = (f64::from(real) - low) / (high - low) * 20_000.0 - 10_000.0;
                     let error = (exact.clamp(format.low.into(), format.high.into()) - f64::from(code)).abs();
-                    prop_assert!(error <= allowed, "tensor {tensor}, element {at}: {error} codes, over {allowed}");
+                    prop_assert!(error <= allowed, "{tensor:?}, element {at}: {error} codes, over {allowed}");
                     worst = worst.max((exact - f64::from(code)).abs());
                 }
                 errors.push(worst);
@@ -109,11 +109,21 @@ fn depthwise_network(imbalance: f32) -> (float::Model, Dataset) {
         second.weights[9 * channel..][..9].iter_mut().for_each(|weight| *weight /= factor);
     }
     let mut model = float::Model::new(input);
-    model.push("scale", &[0], input, float::Op::Affine { scale: vec![1.0 / 64.0], offset: vec![-2.0] });
-    model.push("conv", &[1], map, float::Op::Conv { window, groups: 1, filters: first });
-    model.push("relu", &[2], map, float::Op::Activation(Activation::Relu));
-    model.push("depthwise", &[3], map, float::Op::Conv { window, groups: 4, filters: second });
-    model.push("scores", &[4], Shape::flat(5), float::Op::Dense { filters: filters(5, map.elements()) });
+    model.push(
+        "scale",
+        &[Tensor::INPUT],
+        input,
+        float::Op::Affine(Affine { scale: vec![1.0 / 64.0], offset: vec![-2.0] }),
+    );
+    model.push("conv", &[Tensor::new(1)], map, float::Op::Conv(Conv { window, groups: 1, filters: first }));
+    model.push("relu", &[Tensor::new(2)], map, float::Op::Activation(Activation::Relu));
+    model.push("depthwise", &[Tensor::new(3)], map, float::Op::Conv(Conv { window, groups: 4, filters: second }));
+    model.push(
+        "scores",
+        &[Tensor::new(4)],
+        Shape::flat(5),
+        float::Op::Dense(Dense { filters: filters(5, map.elements()) }),
+    );
     (model, random_frames(input, [0.0, 255.0], 300))
 }
 
@@ -123,7 +133,7 @@ fn bytes_feed_the_first_layer_and_every_rescale_is_a_shift() {
     let fixed = quantise(&float, &data, &Precision::default()).unwrap();
     assert_eq!(fixed.formats[0], Format::new(8, false, 1.0, 0));
     assert_eq!(fixed.formats.iter().map(Format::bits).collect::<Vec<_>>(), [8, 8, 8, 16]);
-    assert!(matches!(fixed.graph.nodes[0].op, Op::Conv { fill: 128, .. }));
+    assert!(matches!(fixed.graph.nodes[0].op, Op::Conv(FixedConv { fill: 128, .. })));
     for node in &fixed.graph.nodes {
         assert!(node.op.requantise().unwrap().rescales.iter().all(|rescale| rescale.multiplier == 1));
         assert!(node.op.weights().iter().all(|weight| weight.abs() <= 127));
@@ -143,9 +153,9 @@ fn unbalanced_channels_cost_no_accuracy() {
 fn two_frames_are_too_few_to_equalise_on() {
     let (input, hidden) = (Shape::flat(8), Shape::flat(32));
     let mut float = float::Model::new(input);
-    float.push("hidden", &[0], hidden, float::Op::Dense { filters: filters(32, 8) });
-    float.push("relu", &[1], hidden, float::Op::Activation(Activation::Relu));
-    float.push("scores", &[2], Shape::flat(4), float::Op::Dense { filters: filters(4, 32) });
+    float.push("hidden", &[Tensor::INPUT], hidden, float::Op::Dense(Dense { filters: filters(32, 8) }));
+    float.push("relu", &[Tensor::new(1)], hidden, float::Op::Activation(Activation::Relu));
+    float.push("scores", &[Tensor::new(2)], Shape::flat(4), float::Op::Dense(Dense { filters: filters(4, 32) }));
     let fixed = quantise(&float, &random_frames(input, [-1.0, 1.0], 2), &Precision::default()).unwrap();
     assert!(fixed.float_tensors[1].as_ref().unwrap().gains.is_empty());
 }
@@ -157,10 +167,15 @@ fn few_thresholds_are_kept_exactly() {
     let data = Dataset { values: Values::Bytes((0..=255).collect()), ..random_frames(shape, [0.0; 2], 0) };
     let lines = [(1.0 / 128.0, -1.0), (-0.0123, 1.7), (0.31, -40.0), (1e-7, -1.005e-5)];
     for (scale, offset) in lines {
-        for last in [float::Op::Quantise(ternary), float::Op::Bipolar { scale: 0.5 }] {
+        for last in [float::Op::Quantise(ternary.into()), float::Op::Bipolar(Bipolar { scale: 0.5 })] {
             let mut float = float::Model::new(shape);
-            float.push("line", &[0], shape, float::Op::Affine { scale: vec![scale], offset: vec![offset] });
-            float.push("quantiser", &[1], shape, last);
+            float.push(
+                "line",
+                &[Tensor::INPUT],
+                shape,
+                float::Op::Affine(Affine { scale: vec![scale], offset: vec![offset] }),
+            );
+            float.push("quantiser", &[Tensor::new(1)], shape, last);
             let fixed = quantise(&float, &data, &Precision::default()).unwrap();
             for x in 0..=255 {
                 assert_eq!(ternary.real(fixed.reference(&[x])[1][0]), float.reference(&[x as f32])[2][0], "at {x}");
@@ -174,7 +189,7 @@ fn scores_after_narrow_quantised_weights_need_no_multiplier() {
     let (input, weights) = (Shape::flat(3), vec![0.3, -0.9, 0.6, 2.1, 0.0, -0.3]);
     let filters = Filters { weights, bias: vec![0.1; 2], steps: Some(vec![0.3; 2]) };
     let mut float = float::Model::new(input);
-    float.push("scores", &[0], Shape::flat(2), float::Op::Dense { filters });
+    float.push("scores", &[Tensor::INPUT], Shape::flat(2), float::Op::Dense(Dense { filters }));
     let precision = Precision { input: Some(8), ..Precision::uniform(4) };
     let fixed = quantise(&float, &random_frames(input, [0.0, 255.0], 16), &precision).unwrap();
     assert!(fixed.graph.nodes[0].op.requantise().unwrap().rescales.iter().all(|r| r.multiplier.count_ones() == 1));
@@ -208,7 +223,7 @@ fn input_far_from_zero_keeps_its_resolution() {
 fn a_quantised_input_keeps_its_scale_without_data() {
     let (shape, own) = (Shape::flat(4), Format::new(8, true, 0.58, 83));
     let mut float = float::Model::new(shape);
-    float.push("quantiser", &[0], shape, float::Op::Quantise(own));
-    let frames = random_frames(shape, own_input_range(&float).unwrap(), 8);
+    float.push("quantiser", &[Tensor::INPUT], shape, float::Op::Quantise(own.into()));
+    let frames = random_frames(shape, own_input_range(&float).unwrap()[0], 8);
     assert_eq!(quantise(&float, &frames, &Precision::default()).unwrap().formats, [own; 2]);
 }

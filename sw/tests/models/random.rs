@@ -6,8 +6,9 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use sw::data::Dataset;
 use sw::fixed::{self, Format, Quantiser, Rounding};
-use sw::float::{Activation, AveragePool, Filters, Model, Op};
-use sw::graph::{Layout, Shape, Tensor};
+use sw::float::{Model, Op};
+use sw::graph::{Shape, Tensor};
+use sw::ops::{Activation, Affine, AveragePool, Bipolar, Conv, Dense, Filters, Layout, MaxPool, Pad, Resize};
 use sw::quantise::{Meaning, Precision, random_frames};
 use sw::window::{Axis, Window};
 
@@ -28,7 +29,7 @@ impl Builder {
     }
 
     fn push(&mut self, inputs: &[Tensor], shape: Shape, op: Op) -> Tensor {
-        self.model.push(format!("n{}", self.model.output()), inputs, shape, op)
+        self.model.push(format!("n{}", self.model.nodes.len()), inputs, shape, op)
     }
 
     fn axis(&mut self, input: usize) -> Axis {
@@ -63,15 +64,20 @@ impl Builder {
             2 => Op::Activation(Activation::LeakyRelu { slope: self.random.random_range(-0.2..0.5) }),
             3 => Op::Activation(Activation::Clip { low: self.random.random_range(-1.0..0.2), high: 0.9 }),
             4 => Op::Activation(*[Activation::Sigmoid, Activation::Tanh].choose(&mut self.random).unwrap()),
-            5 | 6 => Op::Affine { scale: self.values(shape.channels, 2.0), offset: self.values(shape.channels, 1.0) },
-            7 => Op::Affine { scale: vec![0.7; shape.channels], offset: self.values(1, 1.0).repeat(shape.channels) },
-            8 => Op::Bipolar { scale: self.random.random_range(0.5..1.0) },
+            5 | 6 => {
+                Op::Affine(Affine { scale: self.values(shape.channels, 2.0), offset: self.values(shape.channels, 1.0) })
+            }
+            7 => Op::Affine(Affine {
+                scale: vec![0.7; shape.channels],
+                offset: self.values(1, 1.0).repeat(shape.channels),
+            }),
+            8 => Op::Bipolar(Bipolar { scale: self.random.random_range(0.5..1.0) }),
             _ => {
                 let (bits, signed) = (self.random.random_range(2..=8), self.random.random());
                 let scale = self.random.random_range(2.0..6.0) / (1 << bits) as f32;
                 let format = Format::new(bits, signed, scale, self.random.random_range(0..=1));
                 let rounding = *[Rounding::HalfEven; 16].iter().chain(&Rounding::ALL).choose(&mut self.random).unwrap();
-                Quantiser { format, rounding }.into()
+                Op::Quantise(Quantiser { format, rounding })
             }
         };
         self.push(&[x], shape, op)
@@ -83,7 +89,7 @@ impl Builder {
         if self.random.random() {
             let window = Window::square(Axis { padding: [1, 1], ..Axis::valid(3, 1) });
             let filters = self.filters(shape.channels, 9 * shape.channels);
-            x = self.push(&[x], shape, Op::Conv { window, groups: 1, filters });
+            x = self.push(&[x], shape, Op::Conv(Conv { window, groups: 1, filters }));
         }
         if self.random.random() { self.pointwise(x) } else { x }
     }
@@ -97,10 +103,10 @@ impl Builder {
                 let groups = *[1, input.channels].choose(&mut self.random).unwrap();
                 let count = groups * self.random.random_range(1..=if groups == 1 { 5 } else { 2 });
                 let filters = self.filters(count, window.taps() * input.channels / groups);
-                (slid(window, count), Op::Conv { window, groups, filters })
+                (slid(window, count), Op::Conv(Conv { window, groups, filters }))
             }
-            3 => (Shape::flat(4), Op::Dense { filters: self.filters(4, input.elements()) }),
-            4 => (slid(window, input.channels), Op::MaxPool { window }),
+            3 => (Shape::flat(4), Op::Dense(Dense { filters: self.filters(4, input.elements()) })),
+            4 => (slid(window, input.channels), Op::MaxPool(MaxPool { window })),
             5 => {
                 let counted = |axis: Axis| axis.padding.map(|padding| self.random.random_range(0..=padding));
                 let counted_padding = [window.rows, window.columns].map(counted);
@@ -110,7 +116,7 @@ impl Builder {
                 let pad = |axis: Axis| Axis { padding: axis.padding, ..Axis::valid(1, 1) };
                 let window = Window { rows: pad(window.rows), columns: pad(window.columns) };
                 let value = *[0.0, 0.0, -0.8, 3.0].choose(&mut self.random).unwrap();
-                (slid(window, input.channels), Op::Pad { window, value })
+                (slid(window, input.channels), Op::Pad(Pad { window, value }))
             }
             7 => (Shape::flat(input.elements()), Op::Layout(Layout::Reshape)),
             8 => {
@@ -118,6 +124,13 @@ impl Builder {
                     (0..input.elements()).map(|at| at % input.pixels() * input.channels + at / input.pixels());
                 let sources = sources.map(|source| source as u32).collect();
                 (Shape::flat(input.elements()), Op::Layout(Layout::Reorder { sources }))
+            }
+            12 if input.pixels() < 20 => {
+                let resize = Resize { rows: self.random.random_range(1..=3), columns: self.random.random_range(1..=2) };
+                (
+                    Shape::new(input.height * resize.rows, input.width * resize.columns, input.channels),
+                    Op::Resize(resize),
+                )
             }
             kind @ (9..=11) if input.channels < 16 => {
                 let inputs = [self.branch(x), self.branch(x)];
@@ -138,10 +151,10 @@ pub fn network(seed: u64, quantised: bool) -> (Model, Dataset) {
     let layers = random.random_range(1..8);
     let mut builder = Builder { random, model: Model::new(input), quantised };
     if range[1] == 255.0 {
-        let op = Op::Affine { scale: vec![0.01; input.channels], offset: vec![-0.424; input.channels] };
-        builder.push(&[0], input, op);
+        let op = Op::Affine(Affine { scale: vec![0.01; input.channels], offset: vec![-0.424; input.channels] });
+        builder.push(&[Tensor::INPUT], input, op);
     }
-    (0..layers).fold(builder.model.output(), |x, _| builder.layer(x));
+    (0..layers).fold(builder.model.last(), |x, _| builder.layer(x));
     (builder.model, random_frames(input, range, 32))
 }
 
@@ -151,7 +164,12 @@ pub fn frames(shape: Shape, values: Vec<f32>) -> Dataset {
 
 /// With one scale for all outputs.
 pub fn quantise(model: &Model, data: &Dataset, precision: &Precision) -> Result<fixed::Model, sw::quantise::Error> {
-    sw::quantise::quantise(model, data, precision, Meaning::Scores { classes: model.shape(model.output()).elements() })
+    sw::quantise::quantise(
+        model,
+        data,
+        precision,
+        &Vec::from_iter(model.output_spans().iter().map(|span| Meaning::Scores { classes: span.len() })),
+    )
 }
 
 pub fn fixed_outputs(model: &fixed::Model, data: &Dataset) -> Vec<f32> {
@@ -174,5 +192,5 @@ pub fn assert_close(found: &[f32], expected: &[f32], rounds: bool, what: &str) {
 }
 
 pub fn rounds(model: &Model) -> bool {
-    model.nodes.iter().any(|node| matches!(node.op, Op::Quantise(_) | Op::Round(_) | Op::Bipolar { .. }))
+    model.nodes.iter().any(|node| matches!(node.op, Op::Quantise(_) | Op::Bipolar(_)))
 }

@@ -33,9 +33,9 @@ fn read(model: &Path, extension: &str) -> Vec<f32> {
 fn check(path: &Path) -> Result<(Imported, Dataset, Vec<f32>), Error> {
     let imported = import(path, &Preprocessing::default())?;
     let Imported { model, ports, .. } = &imported;
-    let data = frames(model.input, ports.input.to_stream(&read(path, "x")));
+    let data = frames(model.frame(), ports.inputs[0].to_stream(&read(path, "x")));
     let outputs: Vec<f32> = (0..data.frames()).flat_map(|at| model.reference(&data.frame(at)).pop().unwrap()).collect();
-    assert_close(&ports.output.from_stream(&outputs), &read(path, "y"), rounds(model), &path.display().to_string());
+    assert_close(&ports.outputs[0].from_stream(&outputs), &read(path, "y"), rounds(model), &path.display().to_string());
     Ok((imported, data, outputs))
 }
 
@@ -83,8 +83,10 @@ fn onnx_runtime_runs_both_exports() {
     for seed in 0..300 {
         let (float, data) = network(seed, seed % 2 == 0);
         let precision = Precision { activations: [None, Some(4), Some(10)][seed as usize % 3], ..Precision::default() };
-        let (fixed, ports) =
-            (sw::quantise::quantise(&float, &data, &precision, Meaning::Values).unwrap(), Ports::channels_last(&float));
+        let (fixed, ports) = (
+            sw::quantise::quantise(&float, &data, &precision, &[Meaning::Values]).unwrap(),
+            Ports::channels_last(&float),
+        );
         let inputs: Vec<f32> = (0..data.frames()).flat_map(|at| data.frame(at)).collect();
         let exports = [
             ("float", export_float(&float, &ports), infer::Float::new(&float).outputs(&data)),
@@ -111,13 +113,13 @@ fn hard_numbers_agree_with_their_own_runtimes() {
     assert_eq!(models(folder.path()).len(), 400);
     for path in models(folder.path()) {
         let Imported { model, ports, .. } = import(&path, &Preprocessing::default()).unwrap();
-        let [all, test] = ["c", "x"].map(|set| frames(model.input, ports.input.to_stream(&read(&path, set))));
+        let [all, test] = ["c", "x"].map(|set| frames(model.frame(), ports.inputs[0].to_stream(&read(&path, set))));
         let fixed = fitted(&model, &all, &Precision::default(), Meaning::Values).unwrap().model;
-        let (found, expected) = (fixed_outputs(&fixed, &test), ports.output.to_stream(&read(&path, "y")));
+        let (found, expected) = (fixed_outputs(&fixed, &test), ports.outputs[0].to_stream(&read(&path, "y")));
         if path.file_name().unwrap().to_string_lossy().starts_with("exact") {
             assert!(found == expected, "{}", path.display());
         } else {
-            let error = worst_share(&found, &expected, ports.output.elements());
+            let error = worst_share(&found, &expected, ports.outputs[0].elements());
             assert!(error < 0.05, "{}: {error}", path.display());
         }
     }

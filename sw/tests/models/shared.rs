@@ -27,14 +27,14 @@ fn third_party_models_keep_their_accuracy() {
         let float = import(&shared.join(format!("models/{}.onnx", entry.name)), &preprocessing).unwrap().model;
         let Some(data) = entry.data else { continue };
         let (samples, classes) =
-            (sw::data::load(&shared.join(data), float.input).unwrap(), float.shape(float.output()).channels);
+            (sw::data::load(&shared.join(data), float.frame()).unwrap(), float.output_frame().channels);
         let names = samples.classes(classes).unwrap();
-        let all = samples.into_dataset(float.input, &names).unwrap();
+        let all = samples.into_dataset(float.frame(), &names).unwrap();
         let score = |scores: Vec<f32>, labels: &Option<Vec<u32>>| {
             accuracy(&predictions(&scores, classes), labels.as_ref().unwrap())
         };
         let (calibration, test, tolerance) = match own_input_range(&float) {
-            Some(range) => (random_frames(float.input, range, 128), all.clone(), 0.005),
+            Some(range) => (random_frames(float.frame(), range[0], 128), all.clone(), 0.005),
             None => {
                 let (every_fifth, rest): (Vec<_>, Vec<_>) = (0..all.frames()).partition(|at| at % 5 == 0);
                 (all.select(&every_fifth), all.select(&rest), 0.01)

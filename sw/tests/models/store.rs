@@ -37,9 +37,19 @@ proptest! {
             let mut numbers = numbers(&mut json);
             **at.get_mut(&mut numbers) = [0, 1, -1, 2, 70_000, i32::MAX.into(), i64::MAX][usize::from(number) % 7].into();
             if let Some(model) = serde_json::from_value::<fixed::Model>(json).ok().filter(|m| m.validate().is_ok()) {
-                let codes = model.reference(&vec![model.formats[0].high; model.graph.input.elements()]);
+                let codes = model.reference(&vec![model.formats[0].high; model.graph.frame().elements()]);
                 prop_assert!(codes.iter().zip(&model.formats).all(|(codes, of)| codes.iter().all(|&c| of.holds(c))));
             }
         }
     }
+}
+
+/// A small network as release 0.1.0 trained it at 4 bits, and the first outputs that it gave there.
+#[test]
+fn weights_in_format_1_give_what_they_gave() {
+    let (float, fixed) = store::from_bytes(include_bytes!("format_1.safetensors")).unwrap();
+    let frame = Vec::from_iter((0..64).map(|at| (at * 37 % 256) as f32));
+    let by_fixed = fixed.decode(&fixed.graph.output_of(&fixed.reference(&fixed.encode(&frame))));
+    assert_eq!(by_fixed[..3], [-299.0, -419.0, 719.0].map(|steps| steps / 256.0));
+    assert!((float.output_of(&float.reference(&frame))[0] + 1.166_441).abs() < 1e-5);
 }

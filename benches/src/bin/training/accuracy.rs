@@ -23,7 +23,7 @@ fn with_ten_outputs(name: &str, bits: u32) -> Result<Architecture> {
 }
 
 fn load(folder: PathBuf, network: &Architecture) -> Result<Split> {
-    Ok(sw::sensor::acquire(&Source { train: Some(folder), ..Source::default() }, None, network.input, CLASSES, 0)?)
+    Ok(sw::sensor::acquire(&Source { train: Some(folder), ..Source::default() }, None, network.frame(), CLASSES, 0)?)
 }
 
 fn percent<T: PartialOrd + Copy + Into<f64>>(outputs: &[T], test: &Dataset) -> f64 {
@@ -65,7 +65,7 @@ pub fn fashion() -> Result<()> {
             &trained.model,
             &data.train,
             &Precision { weights: Some(bits), activations: Some(bits), ..Precision::default() },
-            Meaning::Scores { classes: 10 },
+            &[Meaning::Scores { classes: 10 }],
         )?;
         println!("  {bits} bits  {:.2}%", percent(&Fixed::new(&fixed).outputs(&data.test), &data.test));
     }

@@ -1,13 +1,11 @@
 //! Collects ONNX nodes and constants, and converts between the layouts that they need.
 
-use crate::graph::Shape;
+use crate::graph::{Graph, Shape};
 use crate::onnx::proto::{self, Attribute, Kind, Type};
 use crate::onnx::{Port, Ports};
 use prost::Message;
 use std::collections::HashSet;
 
-const INPUT: &str = "input";
-const OUTPUT: &str = "output";
 /// The oldest opset with per-channel `DequantizeLinear`.
 const BASE_OPSET: i64 = 13;
 
@@ -25,7 +23,10 @@ pub struct Writer {
     pub layer: String,
     graph: proto::Graph,
     opset: i64,
+    /// Of the nodes.
     names: HashSet<String>,
+    /// The names of the inputs, and of the outputs.
+    ports: [Vec<String>; 2],
 }
 
 pub fn int(name: &str, value: usize) -> Attribute {
@@ -67,6 +68,36 @@ fn is_interleaved(shape: Shape) -> bool {
 }
 
 impl Writer {
+    /// A writer for `graph`, and its inputs. A side with one port calls it `input` or `output`.
+    pub fn new<Op>(graph: &Graph<Op>, ports: &Ports) -> (Self, Vec<Frames>) {
+        let mut writer = Self::default();
+        let inputs = Vec::from_iter(graph.inputs.iter().map(|input| input.name.clone()));
+        let outputs = Vec::from_iter(graph.outputs.iter().map(|output| output.name.clone()));
+        writer.ports[0] = if inputs.len() > 1 { inputs } else { vec!["input".into()] };
+        for mut name in if outputs.len() > 1 { outputs } else { vec!["output".into()] } {
+            while writer.ports.iter().any(|names| names.contains(&name)) {
+                name.push('_');
+            }
+            writer.ports[1].push(name);
+        }
+        let enter = |port: usize| {
+            let name = writer.ports[0][port].clone();
+            writer.layer.clone_from(&name);
+            writer.enter(&name, &ports.inputs[port], graph.inputs[port].shape)
+        };
+        let inputs = (0..graph.inputs.len()).map(enter).collect();
+        (writer, inputs)
+    }
+
+    /// A name that no port has.
+    fn tensor_name(&self, kind: char, number: usize) -> String {
+        let mut name = format!("{kind}{number}");
+        while self.ports.iter().any(|names| names.contains(&name)) {
+            name.push('_');
+        }
+        name
+    }
+
     pub fn needs_opset(&mut self, opset: i64) {
         self.opset = self.opset.max(opset);
     }
@@ -79,7 +110,7 @@ impl Writer {
             name = format!("{name}_{}", self.graph.nodes.len());
         }
         let (inputs, output) =
-            (inputs.iter().map(|&input| input.into()).collect(), format!("t{}", self.graph.nodes.len()));
+            (inputs.iter().map(|&input| input.into()).collect(), self.tensor_name('t', self.graph.nodes.len()));
         let (operator, outputs) = (operator.into(), vec![output.clone()]);
         self.graph.nodes.push(proto::Node { inputs, outputs, name, operator, attributes, domain: String::new() });
         output
@@ -87,7 +118,7 @@ impl Writer {
 
     fn constant(&mut self, of: Type, dims: &[usize], raw: Vec<u8>) -> String {
         let (name, dims) =
-            (format!("c{}", self.graph.initializers.len()), dims.iter().map(|&dim| dim as i64).collect());
+            (self.tensor_name('c', self.graph.initializers.len()), dims.iter().map(|&dim| dim as i64).collect());
         let tensor =
             proto::Tensor { name: name.clone(), dims, data_type: of.into(), raw: raw.into(), ..Default::default() };
         self.graph.initializers.push(tensor);
@@ -141,19 +172,19 @@ impl Writer {
         self.reshape(&last, &[x.shape.height, x.shape.width, x.shape.channels], &port.dims)
     }
 
-    pub fn input(&mut self, port: &Port, shape: Shape) -> Frames {
-        self.layer = INPUT.into();
-        self.enter(INPUT, port, shape)
-    }
-
-    pub fn finish(mut self, ports: &Ports, y: &Frames) -> Vec<u8> {
-        self.layer = OUTPUT.into();
-        let name = self.leave(y, &ports.output);
-        if self.graph.nodes.last().is_none_or(|last| last.outputs[0] != name) {
-            self.node("Identity", &[&name], Vec::new());
+    pub fn finish(mut self, ports: &Ports, outputs: &[Frames]) -> Vec<u8> {
+        for ((name, y), port) in self.ports[1].clone().into_iter().zip(outputs).zip(&ports.outputs) {
+            self.layer.clone_from(&name);
+            let last = self.leave(y, port);
+            if outputs.len() > 1 || self.graph.nodes.last().is_none_or(|node| node.outputs[0] != last) {
+                self.node("Identity", &[&last], Vec::new());
+            }
+            self.graph.nodes.last_mut().expect("there is a node").outputs = vec![name];
         }
-        self.graph.nodes.last_mut().expect("there is a node").outputs = vec![OUTPUT.into()];
-        let (inputs, outputs) = (vec![describe(INPUT, &ports.input)], vec![describe(OUTPUT, &ports.output)]);
+        let side = |names: &[String], ports: &[Port]| {
+            names.iter().zip(ports).map(|(name, port)| describe(name, port)).collect()
+        };
+        let (inputs, outputs) = (side(&self.ports[0], &ports.inputs), side(&self.ports[1], &ports.outputs));
         let graph = Some(proto::Graph { name: "network".into(), inputs, outputs, ..self.graph });
         let opsets = vec![proto::Opset { domain: String::new(), version: self.opset.max(BASE_OPSET) }];
         let ir_version = if self.opset > BASE_OPSET { 10 } else { 7 };

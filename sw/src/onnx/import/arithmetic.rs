@@ -6,7 +6,8 @@ use super::proto::Type;
 use super::stream::{Builder, Plane, Stream};
 use super::{Outcome, refuse};
 use crate::fixed::Format;
-use crate::float::{Activation, Op};
+use crate::float::Op;
+use crate::ops::Activation;
 
 fn fold(operator: &str, a: &Constant, b: &Constant) -> Outcome<Constant> {
     let f: fn(f64, f64) -> f64 = match operator {
@@ -118,7 +119,7 @@ pub fn clip(builder: &mut Builder, call: &Call) -> Outcome<Value> {
         Value::Stream(x @ Stream { codes: Some(format), .. }) => {
             let [low, high] = [format.low, format.high].map(|code| clip(code.into()) as i32);
             let format = Format { low, high, ..*format };
-            Stream { codes: Some(format), ..builder.pointwise(x, Op::Quantise(format)) }.into()
+            Stream { codes: Some(format), ..builder.pointwise(x, Op::Quantise(format.into())) }.into()
         }
         Value::Stream(x) => limited(builder, x, low, high).into(),
     })

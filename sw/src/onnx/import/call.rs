@@ -110,6 +110,10 @@ impl<'a> Call<'a> {
         Ok(self.attribute(name, Kind::Ints)?.map(|attribute| attribute.ints.clone()))
     }
 
+    pub fn floats(&self, name: &str) -> Outcome<Option<Vec<f64>>> {
+        Ok(self.attribute(name, Kind::Floats)?.map(|attribute| attribute.floats.iter().map(|&x| x.into()).collect()))
+    }
+
     /// A list that is an attribute in early opsets, and an input in later ones.
     pub fn list(&self, name: &str, at: usize) -> Outcome<Option<Vec<i64>>> {
         let input = self.optional(at)?.map(|list| list.values.iter().map(|&x| x as i64).collect());

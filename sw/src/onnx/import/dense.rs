@@ -6,8 +6,9 @@ use super::indexing::permute;
 use super::proto::Type;
 use super::stream::{Builder, Plane, Stream, inverse};
 use super::{Outcome, refuse};
-use crate::float::{Filters, Op};
+use crate::float::Op;
 use crate::graph::Shape;
+use crate::ops::{Conv, Dense, Filters};
 use crate::window::{Axis, Window};
 
 /// `weights` has one filter after another, in the float model's order. They count as quantised if each filter has
@@ -48,12 +49,12 @@ fn product(builder: &mut Builder, x: &Stream, weights: &Constant, gain: f32, bia
         let order = inverse(&x.places);
         let sources: Vec<usize> = (0..units * length).map(|at| at - at % length + order[at % length]).collect();
         let filters = filters(&weights.select(weights.dims.clone(), &sources), gain, own_bias)?;
-        (x.tensor, Shape::flat(units), Op::Dense { filters })
+        (x.tensor, Shape::flat(units), Op::Dense(Dense { filters }))
     } else {
         let frame = Some(builder.shape(x)).filter(|own| own.channels == length).unwrap_or(Shape::new(rows, 1, length));
         let (window, filters) = (Window::square(Axis::valid(1, 1)), filters(weights, gain, own_bias)?);
         let input = builder.arrange(x, Plane::in_order(frame)).tensor;
-        (input, Shape { channels: units, ..frame }, Op::Conv { window, groups: 1, filters })
+        (input, Shape { channels: units, ..frame }, Op::Conv(Conv { window, groups: 1, filters }))
     };
     let tensor = builder.push(&[input], shape, op);
     let y = Stream { dims, tensor, places: Plane::in_order(shape).places.into(), ..x.clone() };

@@ -6,7 +6,8 @@ use super::proto::{Kind, Type};
 use super::stream::{Builder, Plane, Stream};
 use super::{Outcome, refuse};
 use crate::float::Op;
-use crate::graph::{Layout, Shape};
+use crate::graph::Shape;
+use crate::ops::Layout;
 
 pub fn constant(_: &mut Builder, call: &Call) -> Outcome<Value> {
     let [value] = call.node.attributes.as_slice() else { refuse!("it must have one value") };

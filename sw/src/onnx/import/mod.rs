@@ -13,7 +13,11 @@ mod spatial;
 mod stream;
 mod walk;
 
+pub(crate) use call::{Call, Value, axes};
+pub(crate) use constant::sizes;
 pub use file::weight_files;
+pub(crate) use spatial::stretch;
+pub(crate) use stream::Builder;
 
 use super::{Ports, proto};
 use crate::float;
@@ -21,12 +25,12 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 /// The result of a step of the import; the error is the reason, without its place.
-type Outcome<T> = Result<T, String>;
+pub(crate) type Outcome<T> = Result<T, String>;
 
 macro_rules! refuse {
     ($($reason:tt)*) => { return Err(format!($($reason)*)) };
 }
-use refuse;
+pub(crate) use refuse;
 
 /// The model's input is `raw * scale + offset`. Each list is empty, or has one number, or one for each channel.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,11 +41,11 @@ pub struct Preprocessing {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Imported {
-    /// Without a final softmax.
+    /// Without any final softmax.
     pub model: float::Model,
     pub ports: Ports,
-    /// If a final softmax was left out: how many scores it compares at a time.
-    pub softmax: Option<usize>,
+    /// By output, if a final softmax was left out: how many scores it compares at a time.
+    pub softmax: Vec<Option<usize>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

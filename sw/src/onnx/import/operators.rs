@@ -3,6 +3,7 @@
 use super::call::{Call, Value};
 use super::stream::{Builder, Stream};
 use super::{Outcome, arithmetic, dense, indexing, quantisers, refuse, spatial};
+use crate::ops::resize;
 
 /// What a stream must be for an operator to take it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -55,6 +56,7 @@ fn find(domain: &str, name: &str) -> Option<Operator> {
         "GlobalAveragePool" | "GlobalMaxPool" => operator(&[], Reals, spatial::global_pool),
         "ReduceMean" | "ReduceMax" => operator(REDUCTION, Reals, spatial::reduce),
         "Pad" => operator(&["mode", "pads", "value"], Codes, spatial::pad),
+        "Resize" | "Upsample" => operator(resize::ATTRIBUTES, Codes, resize::import),
         "Gemm" => operator(&["alpha", "beta", "transA", "transB"], Reals, dense::gemm),
         "MatMul" => operator(&[], Reals, dense::mat_mul),
 
@@ -119,7 +121,7 @@ pub fn screen(call: &Call) -> Outcome<Operator> {
     let trains_by_default = call.opset < 7 && ["BatchNormalization", "Dropout"].contains(&name);
     // Before opset 14, only training makes a batch normalisation give its statistics too.
     let gives_statistics = name == "BatchNormalization" && node.outputs.iter().skip(1).any(|output| !output.is_empty());
-    if mode != "constant" {
+    if name == "Pad" && mode != "constant" {
         refuse!("the mode {mode:?} is not supported; pad with a constant");
     } else if gives_statistics || call.flag("training_mode", trains_by_default)? {
         refuse!("it is in training mode; export the model for inference");

@@ -7,6 +7,7 @@ use super::stream::{Builder, Stream};
 use super::{Outcome, refuse};
 use crate::fixed::{Format, MAX_BITS, MAX_EXACT_BITS, Quantiser, Rounding};
 use crate::float::Op;
+use crate::ops::Bipolar;
 
 /// `real = (code - zero_point) * scale`, where both broadcast to the tensor.
 struct Grid {
@@ -64,7 +65,7 @@ impl Grid {
             Some(format) => (x, format),
             None => (builder.affine(&x, &self.scale.map(Type::Double, f64::recip), &self.zero_point)?, codes),
         };
-        Ok(Stream { codes: Some(format), ..builder.pointwise(&x, Op::Quantise(format)) })
+        Ok(Stream { codes: Some(format), ..builder.pointwise(&x, Op::Quantise(format.into())) })
     }
 
     /// QONNX's codes of `x`, as real values. It adds the zero point before it rounds, where ONNX adds it after.
@@ -79,7 +80,7 @@ impl Grid {
             Some(format) => (x, format),
             None => (builder.affine(&x, &self.scale.map(Type::Double, f64::recip), &self.zero_point)?, codes),
         };
-        Ok(Stream { codes: Some(format), ..builder.pointwise(&x, Quantiser { format, rounding }.into()) })
+        Ok(Stream { codes: Some(format), ..builder.pointwise(&x, Op::Quantise(Quantiser { format, rounding })) })
     }
 
     /// The real values of the codes of `x`; free if they were made on this grid.
@@ -145,9 +146,9 @@ fn signs(builder: &mut Builder, x: &Value, grid: &Grid) -> Outcome<Value> {
         (Value::Constant(x), _) => {
             grid.dequantise_constant(&x.map(Type::Float, |x| if x < 0.0 { -1.0 } else { 1.0 }))?.into()
         }
-        (Value::Stream(x), Some(scale)) => builder.pointwise(x, Op::Bipolar { scale: scale as f32 }).into(),
+        (Value::Stream(x), Some(scale)) => builder.pointwise(x, Op::Bipolar(Bipolar { scale: scale as f32 })).into(),
         (Value::Stream(x), None) => {
-            let signs = builder.pointwise(x, Op::Bipolar { scale: 1.0 });
+            let signs = builder.pointwise(x, Op::Bipolar(Bipolar { scale: 1.0 }));
             builder.affine(&signs, &grid.scale, &Constant::scalar(0.0))?.into()
         }
     })
@@ -235,7 +236,7 @@ pub fn trunc(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     let codes = Grid { scale: number(1.0), zero_point: number(0.0) }.dequantise(builder, &x)?;
     let x = builder.affine(&codes, &factor.map(Type::Double, f64::recip), &number(0.0))?;
     let format = Format { low: bounds[0] as i32, high: bounds[1] as i32, ..whole };
-    let x = Stream { codes: Some(format), ..builder.pointwise(&x, Quantiser { format, rounding }.into()) };
+    let x = Stream { codes: Some(format), ..builder.pointwise(&x, Op::Quantise(Quantiser { format, rounding })) };
     Ok(output.dequantise(builder, &x)?.into())
 }
 
@@ -245,7 +246,7 @@ pub fn as_numbers(builder: &mut Builder, x: &Stream) -> Outcome<Stream> {
         return Ok(Stream { codes: None, ..x.clone() });
     };
     let numbers = Grid { scale: Constant::scalar(1.0), zero_point: Constant::scalar(0.0) }.dequantise(builder, x)?;
-    Ok(builder.pointwise(&numbers, Op::Quantise(Format { scale: 1.0, zero_point: 0, ..held })))
+    Ok(builder.pointwise(&numbers, Op::Quantise(Format { scale: 1.0, zero_point: 0, ..held }.into())))
 }
 
 pub fn cast(builder: &mut Builder, call: &Call) -> Outcome<Value> {

@@ -5,7 +5,8 @@ use super::constant::{elements, sizes, transposed};
 use super::dense::filters;
 use super::stream::{Builder, Plane, Stream};
 use super::{Outcome, refuse};
-use crate::float::{AveragePool, Op};
+use crate::float::Op;
+use crate::ops::{AveragePool, Conv, MaxPool, Pad};
 use crate::window::{Axis, Window};
 
 const STILL: Axis = Axis::valid(1, 1);
@@ -51,6 +52,27 @@ impl Slide {
         let along = |&at: &usize| moves.iter().find(|moved| moved.0 == at).map_or(STILL, |moved| moved.1);
         Ok(Self::new(spatial.clone(), &spatial.iter().map(along).collect::<Vec<_>>()))
     }
+}
+
+/// `x` grown by a factor along each of up to two axes. `op` takes the factors of the rows and of the columns.
+pub fn stretch(
+    builder: &mut Builder,
+    x: &Stream,
+    factors: &[(usize, usize)],
+    op: fn([usize; 2]) -> Op,
+) -> Outcome<Stream> {
+    let in_sample = |&(axis, _): &(usize, usize)| Ok((axis.checked_sub(1).ok_or("it scales the batch axis")?, STILL));
+    let moves = factors.iter().map(in_sample).collect::<Outcome<Vec<_>>>()?;
+    if moves.is_empty() {
+        return Ok(x.clone());
+    }
+    let (spatial, mut dims) = (Slide::over(builder, x, &moves)?.spatial, x.dims.clone());
+    factors.iter().for_each(|&(axis, factor)| dims[axis] = dims[axis].saturating_mul(factor));
+    elements(&dims)?;
+    let (input, output) = (Plane::new(&x.dims[1..], &spatial), Plane::new(&dims[1..], &spatial));
+    let op = op([output.shape.height / input.shape.height, output.shape.width / input.shape.width]);
+    let input = builder.arrange(x, input).tensor;
+    Ok(Stream { dims, tensor: builder.push(&[input], output.shape, op), places: output.places.into(), ..x.clone() })
 }
 
 /// The axes of a convolution's or pool's window over `lengths`, as its attributes give them.
@@ -111,7 +133,7 @@ pub fn conv(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     let order: Vec<usize> = [0].into_iter().chain(2..weights.dims.len()).chain([1]).collect();
     let weights = weights.select(Vec::new(), &transposed(&weights.dims, &order));
     let bias = call.optional(2)?.map_or(Ok(vec![0.0; count]), |bias| bias.spread(&[count]))?;
-    let op = Op::Conv { window: slide.window, groups, filters: filters(&weights, 1.0, bias)? };
+    let op = Op::Conv(Conv { window: slide.window, groups, filters: filters(&weights, 1.0, bias)? });
     Ok(slide.apply(builder, x, [&[count], lengths].concat(), depth, op)?.into())
 }
 
@@ -142,7 +164,11 @@ pub fn pool(builder: &mut Builder, call: &Call) -> Outcome<Value> {
         }
     }
     let pool = AveragePool { window: slide.window, counted_padding };
-    let op = if call.operator() == "MaxPool" { Op::MaxPool { window: slide.window } } else { Op::AveragePool(pool) };
+    let op = if call.operator() == "MaxPool" {
+        Op::MaxPool(MaxPool { window: slide.window })
+    } else {
+        Op::AveragePool(pool)
+    };
     let y = slide.apply(builder, x, [&[channels], lengths].concat(), 1, op)?;
     let (input, output) = (Plane::new(&x.dims[1..], &slide.spatial).shape, builder.shape(&y));
     if (0..output.pixels()).any(|at| pool.divisor(input, at / output.width, at % output.width) == 0) {
@@ -162,9 +188,9 @@ fn pooled(builder: &mut Builder, call: &Call, x: &Stream, axes: &[usize]) -> Out
         return Ok(x.clone());
     }
     let slide = Slide::over(builder, x, &moves)?;
-    let (window, counted_padding) = (slide.window, [[0; 2]; 2]);
+    let window = slide.window;
     let largest = call.operator().contains("Max");
-    let op = if largest { Op::MaxPool { window } } else { Op::AveragePool(AveragePool { window, counted_padding }) };
+    let op = if largest { Op::MaxPool(MaxPool { window }) } else { Op::AveragePool(AveragePool::new(window)) };
     slide.apply(builder, x, x.dims[1..].to_vec(), 1, op)
 }
 
@@ -205,5 +231,5 @@ pub fn pad(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     let value =
         x.codes.map_or((value as f32).max(f32::MIN), |format| format.real(value.clamp(-65_536.0, 65_536.0) as i32));
     let slide = Slide::over(builder, x, &moves)?;
-    Ok(slide.apply(builder, x, x.dims[1..].to_vec(), 1, Op::Pad { window: slide.window, value })?.into())
+    Ok(slide.apply(builder, x, x.dims[1..].to_vec(), 1, Op::Pad(Pad { window: slide.window, value }))?.into())
 }

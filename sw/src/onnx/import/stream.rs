@@ -4,7 +4,8 @@ use super::constant::{Constant, broadcast_dims, elements, transposed};
 use super::{Outcome, refuse};
 use crate::fixed::Format;
 use crate::float::{self, Op};
-use crate::graph::{Layout, Shape, Tensor};
+use crate::graph::{Input, Output, Shape, Tensor};
+use crate::ops::{Affine, Layout};
 use std::collections::HashSet;
 use std::rc::Rc;
 
@@ -62,8 +63,8 @@ pub struct Builder {
 }
 
 impl Builder {
-    pub fn new(input: Shape, batch: usize) -> Self {
-        Self { model: float::Model::new(input), batch, name: String::new(), names: HashSet::new(), work: 0 }
+    pub fn new(inputs: Vec<Input>, batch: usize) -> Self {
+        Self { model: float::Model::with_inputs(inputs), batch, name: String::new(), names: HashSet::new(), work: 0 }
     }
 
     pub fn shape(&self, stream: &Stream) -> Shape {
@@ -73,7 +74,7 @@ impl Builder {
     fn push_named(&mut self, stem: String, inputs: &[Tensor], shape: Shape, op: Op) -> Tensor {
         let mut name = stem;
         while !self.names.insert(name.clone()) {
-            name = format!("{name}_{}", self.model.output());
+            name = format!("{name}_{}", self.model.nodes.len());
         }
         self.model.push(name, inputs, shape, op)
     }
@@ -164,22 +165,25 @@ impl Builder {
         }
         let x = if repeats(&scale, channels) && repeats(&offset, channels) { x } else { self.flatten(&x) };
         let [scale, offset] = [scale, offset].map(|values| values[..self.shape(&x).channels].to_vec());
-        Ok(self.pointwise(&x, Op::Affine { scale, offset }))
+        Ok(self.pointwise(&x, Op::Affine(Affine { scale, offset })))
     }
 
-    /// The model that computes `output` and nothing else.
-    pub fn finish(self, output: Tensor) -> float::Model {
-        let mut needed = vec![false; self.model.output() + 1];
-        needed[output] = true;
-        for (at, node) in self.model.nodes.iter().enumerate().rev() {
-            let wanted = needed[at + 1];
+    /// The model that computes `outputs` and nothing else.
+    pub fn finish(self, mut outputs: Vec<Output>) -> float::Model {
+        let mut needed = vec![false; self.model.tensors().len()];
+        outputs.iter().for_each(|output| needed[output.tensor] = true);
+        for (tensor, node) in self.model.layers().rev() {
+            let wanted = needed[tensor];
             node.inputs.iter().for_each(|&input| needed[input] |= wanted);
         }
-        let (mut model, mut places) = (float::Model::new(self.model.input), vec![0; needed.len()]);
-        for (node, tensor) in self.model.nodes.into_iter().zip(1..).filter(|&(_, tensor)| needed[tensor]) {
+        let (mut places, computed) =
+            (Vec::from_iter(self.model.tensors()), self.model.tensors().skip(self.model.inputs.len()));
+        let mut model = float::Model::with_inputs(self.model.inputs);
+        for (tensor, node) in computed.zip(self.model.nodes).filter(|&(tensor, _)| needed[tensor]) {
             let inputs: Vec<Tensor> = node.inputs.iter().map(|&input| places[input]).collect();
             places[tensor] = model.push(node.name, &inputs, node.shape, node.op);
         }
-        model
+        outputs.iter_mut().for_each(|output| output.tensor = places[output.tensor]);
+        float::Model { outputs, ..model }
     }
 }

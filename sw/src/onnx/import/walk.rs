@@ -1,4 +1,4 @@
-//! Orders a graph's nodes, and runs them under each layout that its input might have.
+//! Orders a graph's nodes, and runs them under each layout that its inputs might have.
 
 use super::call::{Call, Value};
 use super::constant::{Constant, data_type, elements, sizes};
@@ -8,13 +8,17 @@ use super::stream::{Builder, Plane, Stream, inverse};
 use super::{Imported, Outcome, Preprocessing, Unsupported, proto, refuse};
 use crate::fixed::Format;
 use crate::float::{self, Op};
-use crate::graph::{Layout, Shape};
+use crate::graph::{self, Output, Shape};
 use crate::onnx::{Port, Ports};
+use crate::ops::{Affine, Layout};
 use crate::validate::{MAX_ELEMENTS, MAX_NODES};
 use std::collections::{BTreeSet, HashMap};
 
 /// The most elements in all of a model's tensors together.
 const MAX_TOTAL_ELEMENTS: usize = MAX_ELEMENTS;
+
+/// The most inputs, and the most outputs.
+const MAX_PORTS: usize = 64;
 
 /// A model, or the nodes that stand in its way.
 type Verdict = Result<Imported, Vec<Unsupported>>;
@@ -22,12 +26,12 @@ type Verdict = Result<Imported, Vec<Unsupported>>;
 pub struct Source<'a> {
     graph: &'a proto::Graph,
     opset: i64,
-    /// The nodes that the output needs, each after those that it reads.
+    /// The nodes that the outputs need, each after those that it reads.
     order: Vec<usize>,
     constants: HashMap<&'a str, Value>,
-    /// The names that the output needs.
+    /// The names that the outputs need.
     needed: BTreeSet<&'a str>,
-    input: Input<'a>,
+    inputs: Vec<Input<'a>>,
 }
 
 struct Input<'a> {
@@ -49,8 +53,8 @@ fn names<'a>(values: impl IntoIterator<Item = &'a proto::ValueInfo>) -> Vec<&'a 
     values.into_iter().map(|value| value.name.as_str()).collect()
 }
 
-/// The nodes and names that `output` needs; the nodes in the file's order as far as their inputs allow.
-fn sort<'a>(graph: &'a proto::Graph, output: &'a str) -> Outcome<(Vec<usize>, BTreeSet<&'a str>)> {
+/// The nodes and names that the outputs need; the nodes in the file's order as far as their inputs allow.
+fn sort(graph: &proto::Graph) -> Outcome<(Vec<usize>, BTreeSet<&str>)> {
     let mut writers = HashMap::new();
     for (at, node) in graph.nodes.iter().enumerate() {
         if let Some(name) =
@@ -59,7 +63,7 @@ fn sort<'a>(graph: &'a proto::Graph, output: &'a str) -> Outcome<(Vec<usize>, BT
             refuse!("two nodes write the tensor {name:?}");
         }
     }
-    let (mut needed, mut unseen) = (BTreeSet::from([output]), vec![output]);
+    let (mut needed, mut unseen) = (BTreeSet::from_iter(names(&graph.outputs)), names(&graph.outputs));
     let (mut waits, mut readers) = (HashMap::new(), vec![Vec::new(); graph.nodes.len()]);
     while let Some(name) = unseen.pop() {
         let Some(&at) = writers.get(name).filter(|at| !waits.contains_key(*at)) else { continue };
@@ -149,7 +153,7 @@ fn moves(model: &float::Model) -> [usize; 2] {
 }
 
 fn preprocess(builder: &mut Builder, x: Stream, preprocessing: &Preprocessing) -> Outcome<Stream> {
-    let channels = builder.model.input.channels;
+    let channels = builder.shape(&x).channels;
     let by_channel = |values: &[f32], default: f32| match values {
         [] => Ok(vec![default; channels]),
         _ if values.iter().any(|value| !value.is_finite()) => refuse!("the input's scale and offset must be finite"),
@@ -162,20 +166,19 @@ fn preprocess(builder: &mut Builder, x: Stream, preprocessing: &Preprocessing) -
         refuse!("the input's scale cannot be 0");
     }
     let unchanged = scale == vec![1.0; channels] && offset == vec![0.0; channels];
-    Ok(if unchanged { x } else { builder.pointwise(&x, Op::Affine { scale, offset }) })
+    Ok(if unchanged { x } else { builder.pointwise(&x, Op::Affine(Affine { scale, offset })) })
 }
 
 impl<'a> Source<'a> {
     pub fn new(graph: &'a proto::Graph, opset: i64) -> Outcome<Self> {
-        let &[output] = names(&graph.outputs).as_slice() else {
-            refuse!("it has the outputs {:?}, and must have exactly one", names(&graph.outputs));
-        };
-        if graph.nodes.len() > MAX_NODES {
+        if !(1..=MAX_PORTS).contains(&graph.outputs.len()) {
+            refuse!("it has {} outputs, and must have 1 to {MAX_PORTS}", graph.outputs.len());
+        } else if graph.nodes.len() > MAX_NODES {
             refuse!("it has {} nodes, and the limit is {MAX_NODES}", graph.nodes.len());
         } else if !graph.sparse_initializers.is_empty() {
             refuse!("sparse weights are not supported");
         }
-        let (order, needed) = sort(graph, output)?;
+        let (order, needed) = sort(graph)?;
         let (mut constants, mut total) = (HashMap::new(), 0);
         for tensor in graph.initializers.iter().filter(|tensor| needed.contains(tensor.name.as_str())) {
             let constant =
@@ -185,45 +188,70 @@ impl<'a> Source<'a> {
         }
         let is_open = |name: &str| needed.contains(name) && !constants.contains_key(name);
         let inputs: Vec<_> = graph.inputs.iter().filter(|input| is_open(&input.name)).collect();
-        let &[input] = inputs.as_slice() else {
-            refuse!("it has the inputs {:?}, and must have exactly one", names(inputs))
-        };
+        let given = BTreeSet::from_iter(names(inputs.iter().copied()));
+        if !(1..=MAX_PORTS).contains(&inputs.len()) || given.len() < inputs.len() {
+            refuse!(
+                "it has {} inputs that its outputs depend on, and must have 1 to {MAX_PORTS} different ones",
+                inputs.len()
+            );
+        }
         let written: BTreeSet<&str> = graph.nodes.iter().flat_map(|node| &node.outputs).map(String::as_str).collect();
-        if let Some(name) = needed.iter().find(|&&name| is_open(name) && name != input.name && !written.contains(name))
+        if let Some(name) =
+            needed.iter().find(|&&name| is_open(name) && !given.contains(name) && !written.contains(name))
         {
             refuse!("nothing gives the tensor {name:?}");
         }
-        let input = Input::new(input).map_err(|reason| format!("the input {:?}: {reason}", input.name))?;
-        Ok(Self { graph, opset, order, constants, needed, input })
+        let read = |input| Input::new(input).map_err(|reason| format!("the input {:?}: {reason}", input.name));
+        let inputs = inputs.into_iter().map(read).collect::<Outcome<Vec<_>>>()?;
+        inputs.iter().try_for_each(|input| charge(&mut total, &input.dims))?;
+        if inputs.iter().any(|input| input.batch() != inputs[0].batch()) {
+            refuse!("its inputs differ in the size of their batch");
+        }
+        Ok(Self { graph, opset, order, constants, needed, inputs })
     }
 
-    /// ONNX does not say which axis of the input holds the channels: the layout that moves the least data is taken.
+    /// ONNX does not say which axis of an input holds the channels: the layout that moves the least data is taken.
     pub fn import(&self, preprocessing: &Preprocessing) -> Outcome<Verdict> {
         let cost = |outcome: &Outcome<Verdict>| match outcome {
             Ok(Ok(imported)) => (0, moves(&imported.model)),
             Ok(Err(nodes)) => (nodes.len(), [0; 2]),
             Err(_) => (usize::MAX, [0; 2]),
         };
-        let layouts = layouts(without_batch(&self.input.dims, self.input.batch()));
-        let mut outcomes = layouts.into_iter().map(|(port, plane)| self.run(port, plane, preprocessing));
-        let first = outcomes.next().expect("every shape has a layout");
-        if cost(&first) == (0, [0; 2]) {
-            return first;
+        if self.inputs.len() > 1 && *preprocessing != Preprocessing::default() {
+            refuse!("it has several inputs, so one scale and offset cannot be meant for it; scale each in the model");
         }
-        outcomes.fold(first, |best, other| if cost(&other) < cost(&best) { other } else { best })
+        let options: Vec<_> =
+            self.inputs.iter().map(|input| layouts(without_batch(&input.dims, input.batch()))).collect();
+        let mut chosen: Vec<&(Port, Plane)> = options.iter().map(|layouts| &layouts[0]).collect();
+        let mut best = self.run(&chosen, preprocessing);
+        for (input, layout) in options.iter().enumerate().flat_map(|(at, all)| all[1..].iter().map(move |it| (at, it)))
+        {
+            if cost(&best) == (0, [0; 2]) {
+                break;
+            }
+            let before = std::mem::replace(&mut chosen[input], layout);
+            match self.run(&chosen, preprocessing) {
+                other if cost(&other) < cost(&best) => best = other,
+                _ => chosen[input] = before,
+            }
+        }
+        best
     }
 
-    fn run(&self, input: Port, plane: Plane, preprocessing: &Preprocessing) -> Outcome<Verdict> {
-        let mut builder = Builder::new(plane.shape, self.input.batch());
+    /// `layouts` go by input.
+    fn run(&self, layouts: &[&(Port, Plane)], preprocessing: &Preprocessing) -> Outcome<Verdict> {
+        let inputs = || self.inputs.iter().zip(layouts.iter().map(|(_, plane)| plane));
+        let named = inputs().map(|(input, plane)| graph::Input { name: input.name.into(), shape: plane.shape });
+        let (mut builder, mut values) = (Builder::new(named.collect(), self.inputs[0].batch()), self.constants.clone());
         builder.name = "input".into();
-        let (dims, codes) = (self.input.dims.clone(), self.input.codes);
-        let raw = Stream { dims, tensor: 0, places: plane.places.into(), codes, softmax: None };
-        let x = preprocess(&mut builder, raw, preprocessing)?;
-        let mut values = self.constants.clone();
-        values.insert(
-            self.input.name,
-            codes.map_or(x.clone(), |codes| builder.pointwise(&x, Op::Quantise(codes))).into(),
-        );
+        for (tensor, (&Input { name, ref dims, codes }, plane)) in builder.model.input_tensors().zip(inputs()) {
+            let raw = Stream { dims: dims.clone(), tensor, places: plane.places.clone().into(), codes, softmax: None };
+            let x = preprocess(&mut builder, raw, preprocessing)?;
+            values.insert(
+                name,
+                codes.map_or(x.clone(), |codes| builder.pointwise(&x, Op::Quantise(codes.into()))).into(),
+            );
+        }
 
         let (mut refused, mut total) = (Vec::new(), 0);
         for &at in &self.order {
@@ -243,11 +271,15 @@ impl<'a> Source<'a> {
                 values.insert(name, value);
             }
         }
-        match values.get(self.graph.outputs[0].name.as_str()) {
-            _ if !refused.is_empty() => Ok(Err(refused)),
-            Some(Value::Stream(y)) => finish(builder, input, y).map(Ok),
-            _ => refuse!("its output does not depend on the values of its input"),
+        if !refused.is_empty() {
+            return Ok(Err(refused));
         }
+        let output = |name| match values.get(name) {
+            Some(Value::Stream(y)) => Ok((name, y)),
+            _ => refuse!("its output {name:?} does not depend on the values of its input"),
+        };
+        let outputs = names(&self.graph.outputs).into_iter().map(output).collect::<Outcome<Vec<_>>>()?;
+        finish(builder, layouts.iter().map(|(port, _)| port.clone()).collect(), &outputs).map(Ok)
     }
 
     /// The node's output, or `None` if an unsupported node before it hides its inputs.
@@ -261,15 +293,20 @@ impl<'a> Source<'a> {
     }
 }
 
-/// Streams the output `y` by row, column and channel, or in the model's own order if it is flat.
-fn finish(mut builder: Builder, input: Port, y: &Stream) -> Outcome<Imported> {
+/// Streams each named output by row, column and channel, or in the model's own order if it is flat.
+fn finish(mut builder: Builder, inputs: Vec<Port>, streams: &[(&str, &Stream)]) -> Outcome<Imported> {
     builder.name = "output".into();
-    let y = &as_numbers(&mut builder, y)?;
-    let cost = |(_, plane): &(Port, Plane)| (plane.places != *y.places, plane.shape != builder.shape(y));
-    let layouts = layouts(without_batch(&y.dims, builder.batch));
-    let (output, plane) = layouts.into_iter().min_by_key(cost).expect("every shape has a layout");
-    let tensor = builder.arrange(y, plane).tensor;
-    let model = builder.finish(tensor);
+    let (mut outputs, mut ports) = (Vec::new(), Ports { inputs, outputs: Vec::new() });
+    for &(name, y) in streams {
+        let y = &as_numbers(&mut builder, y)?;
+        let cost = |(_, plane): &(Port, Plane)| (plane.places != *y.places, plane.shape != builder.shape(y));
+        let layouts = layouts(without_batch(&y.dims, builder.batch));
+        let (port, plane) = layouts.into_iter().min_by_key(cost).expect("every shape has a layout");
+        outputs.push(Output { name: name.into(), tensor: builder.arrange(y, plane).tensor });
+        ports.outputs.push(port);
+    }
+    let model = builder.finish(outputs);
     model.validate().map_err(|invalid| invalid.to_string())?;
-    Ok(Imported { model, ports: Ports { input, output }, softmax: y.softmax.as_ref().map(|softmax| softmax.1) })
+    let softmax = streams.iter().map(|(_, y)| y.softmax.as_ref().map(|(_, scores)| *scores)).collect();
+    Ok(Imported { model, ports, softmax })
 }

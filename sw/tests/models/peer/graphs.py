@@ -92,6 +92,14 @@ class Graph:
             return self.node("Pad", x, pads=pads, value=value)
         return self.node("Pad", x, self.constant(pads, np.int64), self.constant(value))
 
+    def resize(self, x: str, shape: list[int]) -> str:
+        factors = [1, 1, *(self.random.randint(1, 3) for _ in shape[1:])]
+        if self.opset < 11:
+            scales = {"scales": [float(factor) for factor in factors]} if self.opset < 9 else {}
+            return self.node("Upsample" if self.opset < 10 else "Resize", x, *([] if scales else [self.constant(factors)]), **scales)
+        asymmetric = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+        return self.node("Resize", x, self.constant([]), self.constant(factors), **self.pick({}, asymmetric))
+
     def flatten(self, x: str, shape: list[int]) -> str:
         if self.pick(True, False):
             return self.node("Flatten", x)
@@ -152,7 +160,7 @@ class Graph:
         output, y = self.node("Identity", "x"), self.x
         for _ in range(self.random.randint(1, 7)):
             layers = [self.flatten, self.dense, self.affine, self.activation, self.quantise, self.branch, self.pad]
-            layers += [self.conv, self.pool] * 4 + [self.reduce, self.transpose] if y.ndim > 2 else []
+            layers += [self.conv, self.pool] * 4 + [self.reduce, self.transpose, self.resize] if y.ndim > 2 else []
             # A window that does not fit is dropped.
             before = len(self.nodes)
             with contextlib.suppress(Fail, InvalidArgument, RuntimeException):

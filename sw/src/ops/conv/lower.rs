@@ -1,14 +1,14 @@
 //! Lowers convolutions and dense layers.
 
-use super::calibrate::moments;
-use super::format::multiplier_bits;
-use super::fuse::{Head, is_padded, uniform};
-use super::lower::{Lowering, View};
-use super::rescale::Line;
-use super::rounding::{Inputs, limit, nearest};
-use super::target::Target;
-use crate::fixed::{Format, Op, Rescale};
+use crate::fixed::{Format, Op, Requantise, Rescale};
 use crate::graph::Tensor;
+use crate::quantise::calibrate::moments;
+use crate::quantise::format::multiplier_bits;
+use crate::quantise::fuse::uniform;
+use crate::quantise::lower::{Lowering, View};
+use crate::quantise::rescale::Line;
+use crate::quantise::rounding::{Inputs, limit, nearest};
+use crate::quantise::target::Target;
 use crate::window::Window;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -78,7 +78,7 @@ impl<'a> Lowering<'a> {
     /// The steps of the stage's weights, if they are already quantised and stay so. A model that quantises only its
     /// weights is a float model in a smaller file, so a lower precision applies to it.
     pub fn kept_steps(&self, tensor: Tensor) -> Option<&'a [f32]> {
-        let Head::Filters { filters, .. } = self.stages().node(tensor).op.head else { return None };
+        let filters = self.stages().graph[tensor].op.head.filters()?;
         let steps = filters.steps.as_deref()?;
         let reach = limit(self.widths.weights(tensor).bits) as f32 + 1.5;
         let mut rows = filters.weights.chunks(filters.weights.len() / steps.len()).zip(steps);
@@ -86,9 +86,15 @@ impl<'a> Lowering<'a> {
             .then_some(steps)
     }
 
-    pub fn lower_filters(&mut self, tensor: Tensor) -> View {
-        let node = self.stages().node(tensor);
-        let Head::Filters { window, groups, filters, dense } = node.op.head else { unreachable!("it has filters") };
+    /// A dense layer's `window` covers its input. `op` takes the weights, the padding's code and the requantiser.
+    pub(super) fn lower_filters(
+        &mut self,
+        tensor: Tensor,
+        window: Window,
+        op: impl Fn(Vec<i16>, i32, Requantise) -> Op,
+    ) -> View {
+        let node = &self.stages().graph[tensor];
+        let (filters, groups) = node.op.head().filters().expect("the stage has filters");
         let (input, steps) = (node.inputs[0], self.kept_steps(tensor));
         if steps.is_none() || !self.stages().quantised {
             self.take(self.widths.weights(tensor));
@@ -96,7 +102,7 @@ impl<'a> Lowering<'a> {
         if steps.is_some() && !uniform(&self.views[input].scale) {
             self.make_plain(input);
         }
-        let fill = self.fill(input, is_padded(window).then_some(0.0));
+        let fill = self.fill(input, window.is_padded().then_some(0.0));
         let view = self.drift.corrected(&self.views[input], self.calibration.values(input));
         let (depth, length) = (view.scale.len() / groups, filters.weights.len() / node.shape.channels);
         let real = filters.weights.chunks(length).enumerate().map(|(at, weights)| {
@@ -129,17 +135,12 @@ impl<'a> Lowering<'a> {
         let rescales = self.rescales(&target, &lines(&rounded, codes));
         let (weights, rescales) = assemble(rounded, rescales);
         let requantise = self.requantise(&target, rescales, false);
-        let op = if dense {
-            Op::Dense { weights, requantise }
-        } else {
-            Op::Conv { window, groups, weights, fill, requantise }
-        };
-        self.emit(&node.name, &[view.tensor], tensor, op, &target)
+        self.emit(&node.name, &[view.tensor], tensor, op(weights, fill, requantise), &target)
     }
 
     /// What each group of the stage's filters reads, in codes.
     fn inputs(&self, tensor: Tensor, window: Window, groups: usize, fill: i32) -> Vec<Inputs> {
-        let node = self.stages().node(tensor);
+        let node = &self.stages().graph[tensor];
         let (input, output) = (self.stages().graph.shape(node.inputs[0]), node.shape);
         let (view, values) = (&self.views[node.inputs[0]], self.calibration.values(node.inputs[0]));
         let (format, depth) = (self.model.formats[view.tensor], input.channels / groups);

@@ -1,20 +1,18 @@
-//! Each float operation as ONNX nodes.
+//! The ONNX nodes that several operators are made of: padding, affine maps, activations and rounding.
 
-use super::writer::{Frames, Writer, float, int, ints};
+use super::writer::{Frames, Writer, float, ints};
 use crate::fixed::{Format, MAX_BITS, Quantiser, Rounding};
-use crate::float::{Activation, AveragePool, Filters, Op};
-use crate::graph::{Layout, Shape};
-use crate::onnx::Port;
+use crate::graph::Shape;
 use crate::onnx::proto::{Attribute, Type};
+use crate::ops::Activation;
 use crate::window::Window;
 
 /// Before and after the rows, then the columns.
 pub type Padding = [[usize; 2]; 2];
 
-const DILATED_AVERAGE_OPSET: i64 = 19;
 const WIDE_CODES_OPSET: i64 = 21;
 
-fn sliding(window: Window, [rows, columns]: Padding) -> Vec<Attribute> {
+pub fn sliding(window: Window, [rows, columns]: Padding) -> Vec<Attribute> {
     let axes = [window.rows, window.columns];
     let dilations = axes.map(|axis| axis.dilation);
     let mut attributes = vec![
@@ -26,76 +24,8 @@ fn sliding(window: Window, [rows, columns]: Padding) -> Vec<Attribute> {
     attributes
 }
 
-/// `weights`, which go by filter, position and channel, by filter, channel and position.
-fn channels_first(weights: &[f32], filters: usize, depth: usize) -> Vec<f32> {
-    Port { dims: vec![depth, weights.len() / filters / depth], channels_first: true }.from_stream(weights)
-}
-
 impl Writer {
-    pub fn op(&mut self, op: &Op, inputs: &[Frames], shape: Shape) -> Frames {
-        let x = &inputs[0];
-        match op {
-            Op::Conv { window, groups, filters } => {
-                let (x, depth) = (self.shaped(x, false), x.shape.channels / groups);
-                let [weights, bias] =
-                    self.filters(filters, &[shape.channels, depth, window.rows.size, window.columns.size], depth);
-                let attributes = [sliding(*window, window.padding()), vec![int("group", *groups)]].concat();
-                Frames { name: self.node("Conv", &[&x.name, &weights, &bias], attributes), shape, flat: false }
-            }
-            Op::Dense { filters } => {
-                let [weights, bias] = self.filters(filters, &[shape.channels, x.shape.elements()], x.shape.channels);
-                let x = self.shaped(x, true);
-                Frames {
-                    name: self.node("Gemm", &[&x.name, &weights, &bias], vec![int("transB", 1)]),
-                    shape,
-                    flat: true,
-                }
-            }
-            Op::MaxPool { window } => {
-                // Runtimes take only padding that is smaller than the kernel.
-                let wide =
-                    [window.rows, window.columns].iter().any(|axis| axis.padding.iter().any(|&pad| pad >= axis.size));
-                let (outside, inside) =
-                    if wide { (window.padding(), [[0; 2]; 2]) } else { ([[0; 2]; 2], window.padding()) };
-                let x = self.pad(x, outside, f32::MIN);
-                Frames { name: self.node("MaxPool", &[&x.name], sliding(*window, inside)), shape, flat: false }
-            }
-            Op::AveragePool(AveragePool { window, counted_padding }) => {
-                let uncounted =
-                    [0, 1].map(|axis| [0, 1].map(|side| window.padding()[axis][side] - counted_padding[axis][side]));
-                self.needs_opset(if window.rows.dilation * window.columns.dilation > 1 {
-                    DILATED_AVERAGE_OPSET
-                } else {
-                    0
-                });
-                let x = self.pad(x, *counted_padding, 0.0);
-                Frames { name: self.node("AveragePool", &[&x.name], sliding(*window, uncounted)), shape, flat: false }
-            }
-            Op::Affine { scale, offset } => self.affine(x, scale, offset, false),
-            Op::Activation(activation) => x.named(self.activation(&x.name, *activation)),
-            Op::Quantise(format) => self.quantise(x, *format),
-            Op::Round(quantiser) => self.round(x, *quantiser),
-            Op::Bipolar { scale } => {
-                let [zero, low, high] = [0.0, -scale, *scale].map(|value| self.reals(&[], &[value]));
-                let negative = self.node("Less", &[&x.name, &zero], Vec::new());
-                x.named(self.node("Where", &[&negative, &low, &high], Vec::new()))
-            }
-            Op::Add => self.join("Add", inputs, shape, Vec::new()),
-            Op::Pad { window, value } => self.pad(x, window.padding(), *value),
-            Op::Layout(Layout::Concat) => self.join("Concat", inputs, shape, vec![int("axis", 1)]),
-            Op::Layout(layout) => {
-                let flat = |shape: Shape| Port::channels_last(Shape::flat(shape.elements()));
-                let mut name = self.leave(x, &flat(x.shape));
-                if let Layout::Reorder { sources } = layout {
-                    let sources = self.integers(Type::Int64, &[sources.len()], sources.iter().map(|&at| at.into()));
-                    name = self.node("Gather", &[&name, &sources], vec![int("axis", 1)]);
-                }
-                self.enter(&name, &flat(shape), shape)
-            }
-        }
-    }
-
-    fn join(&mut self, operator: &str, inputs: &[Frames], shape: Shape, attributes: Vec<Attribute>) -> Frames {
+    pub fn join(&mut self, operator: &str, inputs: &[Frames], shape: Shape, attributes: Vec<Attribute>) -> Frames {
         let flat = inputs[0].flat;
         let names: Vec<String> = inputs.iter().map(|x| self.shaped(x, flat).name).collect();
         Frames {
@@ -103,18 +33,6 @@ impl Writer {
             shape,
             flat,
         }
-    }
-
-    /// The weights, of `dims` over `depth` channels, and the bias.
-    fn filters(&mut self, filters: &Filters, dims: &[usize], depth: usize) -> [String; 2] {
-        let (weights, bias) = (channels_first(&filters.weights, dims[0], depth), self.reals(&dims[..1], &filters.bias));
-        let Some(steps) = &filters.steps else { return [self.reals(dims, &weights), bias] };
-        let rows = weights.chunks(weights.len() / steps.len()).zip(steps);
-        let codes: Vec<i64> = rows.flat_map(|(row, step)| row.iter().map(move |w| (w / step).round() as i64)).collect();
-        let of = if codes.iter().all(|&code| i8::try_from(code).is_ok()) { Type::Int8 } else { Type::Int32 };
-        let zeros = self.integers(of, &dims[..1], vec![0; dims[0]]);
-        let (codes, steps) = (self.integers(of, dims, codes), self.reals(&dims[..1], steps));
-        [self.node("DequantizeLinear", &[&codes, &steps, &zeros], vec![int("axis", 0)]), bias]
     }
 
     /// `x` with rows and columns, surrounded by `value`.

@@ -1,12 +1,66 @@
-//! Lowers the sum of two tensors, whose codes must first step alike.
+//! The sum of two tensors, whose codes must first step alike.
 
-use super::exact::{MAX_EXACT_MULTIPLIER, common_step};
-use super::fuse::{Head, uniform};
-use super::lower::{Lowering, View};
-use super::rescale::Line;
-use super::target::Target;
-use crate::fixed::{Format, MAX_BITS, MAX_EXACT_BITS, Op};
-use crate::graph::Tensor;
+use super::{Fixed, FixedConv, FixedDense, FixedOperator, Operator, Shapes};
+use crate::fixed::{Format, MAX_BITS, MAX_EXACT_BITS, Requantise};
+use crate::graph::{Shape, Tensor};
+use crate::onnx::export::{FixedLayer, Frames, Writer};
+use crate::quantise::exact::{MAX_EXACT_MULTIPLIER, common_step};
+use crate::quantise::fuse::uniform;
+use crate::quantise::lower::{Lowering, View};
+use crate::quantise::rescale::Line;
+use crate::quantise::target::Target;
+use crate::validate::{self, Check};
+use serde::{Deserialize, Serialize};
+
+pub struct Add;
+
+/// The sum of the codes of one or two inputs. With one, it only requantises.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Sum {
+    pub requantise: Requantise,
+}
+
+impl Operator for Add {
+    fn check(&self, inputs: &[Shape], output: Shape) -> Check {
+        validate::elementwise(inputs, 2, output)
+    }
+
+    fn evaluate(&self, inputs: &[&[f32]], _: Shapes) -> Vec<f32> {
+        inputs[0].iter().zip(inputs[1]).map(|(a, b)| a + b).collect()
+    }
+
+    fn lower(&self, lowering: &mut Lowering, tensor: Tensor) -> View {
+        lowering.lower_add(tensor)
+    }
+
+    fn export(&self, writer: &mut Writer, inputs: &[Frames], output: Shape) -> Frames {
+        writer.join("Add", inputs, output, Vec::new())
+    }
+}
+
+impl FixedOperator for Sum {
+    fn check(&self, inputs: &[Shape], output: Shape) -> Check {
+        validate::elementwise(inputs, inputs.len().min(2), output)
+    }
+
+    fn evaluate(&self, inputs: &[&[i32]], _: Shapes) -> Vec<i64> {
+        (0..inputs[0].len()).map(|at| inputs.iter().map(|codes| i64::from(codes[at])).sum()).collect()
+    }
+
+    fn export(&self, layer: &mut FixedLayer) -> Frames {
+        let zero = layer.formats.iter().map(|format| f64::from(format.zero_point)).sum();
+        let mut sums = layer.inputs[0].clone();
+        if let [first, second] = layer.formats[..] {
+            layer.inputs[1] = layer.writer.affine(&layer.inputs[1], &[first.scale / second.scale], &[0.0], false);
+            sums = layer.apply(&Add);
+        }
+        layer.rescale(&sums, &self.requantise, 1.0, zero)
+    }
+
+    fn requantise(&self) -> Option<&Requantise> {
+        Some(&self.requantise)
+    }
+}
 
 /// The fraction bits that the operands get, when one scale is no multiple of the other.
 const GUARD_BITS: u32 = 4;
@@ -21,8 +75,8 @@ fn centre(format: Format) -> i32 {
 }
 
 impl Lowering<'_> {
-    pub fn lower_add(&mut self, tensor: Tensor) -> View {
-        let node = self.stages().node(tensor);
+    fn lower_add(&mut self, tensor: Tensor) -> View {
+        let node = &self.stages().graph[tensor];
         for &input in &node.inputs {
             if !uniform(&self.views[input].scale) || self.views[input].scale[0] == 0.0 {
                 self.make_plain(input);
@@ -41,7 +95,7 @@ impl Lowering<'_> {
         }
         let inputs = [0, 1].map(|side| self.align(node.inputs[side], unit, exact));
         let requantise = self.requantise_lines(&target, &lines, false);
-        self.emit(&node.name, &inputs, tensor, Op::Sum { requantise }, &target)
+        self.emit(&node.name, &inputs, tensor, Fixed::Sum(Sum { requantise }), &target)
     }
 
     /// The step in which the operands are added, and whether they lose nothing to it.
@@ -69,11 +123,11 @@ impl Lowering<'_> {
     /// Takes `amount` off the bias of `operand`, if it is a linear layer that only the sum reads. A sum that drops
     /// a bit or two meets ties often and rounds them all up, which this cancels.
     fn take_off_bias(&mut self, operand: Tensor, amount: f64) -> Option<()> {
-        self.stages().only_reader(operand).filter(|_| operand > 0)?;
-        let stage = &self.stages().node(operand).op;
+        self.stages().only_reader(operand)?;
+        self.stages().stage(operand).filter(|stage| stage.head.filters().is_some() && stage.tail.is_empty())?;
         let View { tensor, scale, .. } = &self.views[operand];
-        let (Head::Filters { .. }, []) = (stage.head, stage.tail.as_slice()) else { return None };
-        if let Op::Conv { requantise, .. } | Op::Dense { requantise, .. } = &mut self.model.graph.nodes[tensor - 1].op {
+        let op = &mut self.model.graph[*tensor].op;
+        if let Fixed::Conv(FixedConv { requantise, .. }) | Fixed::Dense(FixedDense { requantise, .. }) = op {
             for rescale in &mut requantise.rescales {
                 rescale.offset -= (amount / scale[0] * f64::from(rescale.shift).exp2()) as i64;
             }
@@ -112,4 +166,10 @@ impl Lowering<'_> {
         }
         aligned.tensor
     }
+}
+
+#[test]
+fn tensors_of_different_sizes_add_up() {
+    let sums = super::both_references(super::Float::Add, 2, [Shape::flat(2); 2], &[0.25, -0.5, 30.0, 7.0]);
+    assert_eq!(sums, [30.25, 6.5]);
 }
