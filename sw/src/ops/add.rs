@@ -170,6 +170,6 @@ impl Lowering<'_> {
 
 #[test]
 fn tensors_of_different_sizes_add_up() {
-    let sums = super::both_references(super::Float::Add, 2, [Shape::flat(2); 2], &[0.25, -0.5, 30.0, 7.0]);
-    assert_eq!(sums, [30.25, 6.5]);
+    let sums = super::both_references(super::Float::Add, 2, [Shape::flat(2); 2], &[0.3, -0.5, 30.1, 7.7]);
+    assert_eq!(sums, [0.3 + 30.1, -0.5 + 7.7]);
 }
