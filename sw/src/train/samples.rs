@@ -4,7 +4,7 @@ use crate::architecture::{Architecture, Bits, Layer, Weighted};
 use crate::data::Dataset;
 use crate::float;
 use crate::graph::Shape;
-use crate::ops::{Activation, AveragePool, MaxPool};
+use crate::ops::{Activation, MaxPool};
 use crate::window::{Axis, Window};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -74,59 +74,6 @@ impl Stack {
         let bits = self.bits;
         self.then(Layer::dense(bits), units)
     }
-}
-
-/// Any window that fits, and whose every position meets the frame.
-pub fn random_window(random: &mut impl Rng, input: Shape) -> Window {
-    let mut axis = |size: usize| loop {
-        let (taps, stride, dilation) =
-            (random.random_range(1..=4), random.random_range(1..=3), random.random_range(1..=2));
-        let axis = Axis { size: taps, stride, dilation, padding: [0; 2].map(|_| random.random_range(0..taps)) };
-        let meets = |output| (0..taps).any(|tap| axis.source(size, output, tap).is_some());
-        if axis.outputs(size).is_some_and(|outputs| (0..outputs).all(meets)) {
-            break axis;
-        }
-    };
-    Window { rows: axis(input.height), columns: axis(input.width) }
-}
-
-pub fn random_shape(random: &mut impl Rng) -> Shape {
-    Shape::new(random.random_range(1..10), random.random_range(1..12), random.random_range(1..7))
-}
-
-/// A number of groups that divides `channels`.
-pub fn random_groups(random: &mut impl Rng, channels: usize) -> usize {
-    Some(random.random_range(1..=channels)).filter(|groups| channels.is_multiple_of(*groups)).unwrap_or(1)
-}
-
-/// Layers of every kind, and three scores.
-pub fn random_network(seed: u64) -> Architecture {
-    let random = &mut ChaCha8Rng::seed_from_u64(seed);
-    let mut stack = Stack::new(random_shape(random), 8);
-    for _ in 0..random.random_range(1..5) {
-        let (shape, bits) = (stack.shape(), stack.bits);
-        let (window, groups) = (random_window(random, shape), random_groups(random, shape.channels));
-        stack = match random.random_range(0..9) {
-            0..3 => stack.then(Layer::conv(window, groups, bits), groups * random.random_range(1..=14 / groups.min(7))),
-            3 => stack.with(Layer::Frozen(float::Op::MaxPool(MaxPool { window }))),
-            4 => stack.with(Layer::Frozen(float::Op::AveragePool(AveragePool::new(window)))),
-            5 => stack.with(Layer::BatchNorm(())),
-            6 => stack.with(Layer::Dropout { rate: 0.3 }),
-            7 => stack.residual(|block| block.conv(shape.channels, 3, groups).relu()),
-            _ => stack.dense(random.random_range(2..20)),
-        };
-        let activations = [
-            Activation::Relu,
-            Activation::LeakyRelu { slope: 0.2 },
-            Activation::Clip { low: -0.7, high: 0.9 },
-            Activation::Sigmoid,
-            Activation::Tanh,
-        ];
-        if let Some(&activation) = activations.get(random.random_range(0..8_usize).saturating_sub(1)) {
-            stack = stack.with(Layer::Frozen(float::Op::Activation(activation)));
-        }
-    }
-    stack.dense(3).network
 }
 
 fn labelled(shape: Shape, values: Vec<f32>, labels: Vec<u32>) -> Dataset {

@@ -1,7 +1,7 @@
 use super::draft::{Draft, Op, Parameters};
 use super::engine::{Engine, Feed, Frames};
 use super::intake::Intake;
-use super::samples::{Stack, noise, random_network};
+use super::samples::{Stack, noise};
 use super::winograd::Winograd;
 use crate::architecture::{Architecture, Layer};
 use crate::data::Dataset;
@@ -9,9 +9,9 @@ use crate::float;
 use crate::graph::{Shape, Tensor};
 use crate::kernels::{Channels, Level, Links, Reals, Step};
 use crate::ops::{Activation, AveragePool, MaxPool};
+use crate::random::{cases, sketches};
 use crate::window::{Axis, Window};
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
 
 /// Not a whole number of groups at any level.
 const FRAMES: usize = 21;
@@ -137,11 +137,11 @@ fn check(architecture: &Architecture) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 60, rng_seed: RngSeed::Fixed(0), failure_persistence: None, max_shrink_iters: 0, ..ProptestConfig::default() })]
+    #![proptest_config(cases(60))]
 
     #[test]
-    fn gradients_match_finite_differences(seed: u64) {
-        check(&random_network(seed));
+    fn gradients_match_finite_differences(sketch in sketches(7)) {
+        check(&sketch.architecture());
     }
 }
 

@@ -1,6 +1,6 @@
 //! Quantised networks whose arithmetic is exact in `f32`. Fixed point must give their very values.
 
-use crate::random::{cases, frames};
+use crate::compare::frames;
 use proptest::prelude::*;
 use sw::data::Dataset;
 use sw::fixed::{Format, Quantiser, Rounding};
@@ -9,6 +9,7 @@ use sw::graph::{Shape, Tensor};
 use sw::infer;
 use sw::ops::{Activation, Affine, AveragePool, Bipolar, Conv, Filters, Layout, MaxPool};
 use sw::quantise::{Meaning, Precision, quantise, random_frames};
+use sw::random::cases;
 use sw::window::{Axis, Window};
 
 /// What follows a layer.

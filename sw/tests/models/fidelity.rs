@@ -1,6 +1,6 @@
 //! The check of fixed point against float, and the search for widths.
 
-use crate::random::{cases, frames};
+use crate::compare::frames;
 use proptest::prelude::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -15,6 +15,7 @@ use sw::quantise::{
     Error, Evidence, Fitted, LayerPrecision, Meaning, Measure, Precision, Setting, fit, hold_out, random_frames,
     saturated, stand_in,
 };
+use sw::random::cases;
 
 fn normal(seed: u64, count: usize) -> Vec<f32> {
     ChaCha8Rng::seed_from_u64(seed).sample_iter(StandardNormal).take(count).collect()

@@ -1,4 +1,4 @@
-use crate::random::{assert_close, cases, frames, network, quantise, rounds};
+use crate::compare::{assert_close, frames, quantise, rounds};
 use proptest::prelude::*;
 use prost::Message;
 use rand::seq::{IndexedMutRandom, IndexedRandom};
@@ -14,6 +14,7 @@ use sw::onnx::proto::{self, Attribute, Entry, Kind, Node, Tensor, Type};
 use sw::onnx::{Error, Imported, Port, Ports, Preprocessing, export_float, import, import_bytes};
 use sw::ops::Layout;
 use sw::quantise::{Precision, own_input_range, random_frames};
+use sw::random::{cases, drawn, sketches};
 
 fn open(model: &proto::Model) -> Result<Imported, Error> {
     import_bytes(model.encode_to_vec(), Path::new("m.onnx"), &Preprocessing::default())
@@ -90,8 +91,8 @@ proptest! {
     #![proptest_config(cases(300))]
 
     #[test]
-    fn an_export_imports_as_the_same_function(seed: u64, quantised: bool) {
-        let (model, data) = network(seed, quantised);
+    fn an_export_imports_as_the_same_function(sketch in sketches(7), quantised: bool) {
+        let (model, data) = sketch.float(quantised);
         let is_spelt_out = |op: &Op| match op {
             Op::Quantise(quantiser) => quantiser.rounding != Rounding::HalfEven,
             op => matches!(op, Op::Bipolar(_)),
@@ -104,8 +105,8 @@ proptest! {
     }
 
     #[test]
-    fn damaged_files_are_refused_or_give_a_sound_model(seed: u64) {
-        let (mut random, whole) = (ChaCha8Rng::seed_from_u64(seed), exported(&network(seed, true).0));
+    fn damaged_files_are_refused_or_give_a_sound_model(sketch in sketches(7), seed: u64) {
+        let (mut random, whole) = (ChaCha8Rng::seed_from_u64(seed), exported(&sketch.float(true).0));
         for round in 0..30 {
             let mut model = whole.clone();
             (0..round % 4).for_each(|_| _ = mutate(&mut model, &mut random));
@@ -125,7 +126,7 @@ proptest! {
 
 #[test]
 fn every_truncation_is_refused() {
-    let bytes = exported(&network(3, true).0).encode_to_vec();
+    let bytes = exported(&drawn(sketches(7), 3).float(true).0).encode_to_vec();
     let refused = |end| import_bytes(bytes[..end].to_vec(), Path::new("m.onnx"), &Preprocessing::default()).is_err();
     assert!((0..bytes.len()).all(refused));
 }

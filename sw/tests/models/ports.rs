@@ -1,7 +1,7 @@
 //! Models with several inputs and outputs.
 
+use crate::compare::quantise;
 use crate::fidelity::{dense, worst_share};
-use crate::random::{cases, network, quantise};
 use proptest::prelude::*;
 use std::path::Path;
 use sw::data::Dataset;
@@ -11,6 +11,7 @@ use sw::infer::{Fixed, Float};
 use sw::onnx::{Ports, Preprocessing, export_float, import_bytes};
 use sw::ops::{Activation, Affine, Layout};
 use sw::quantise::{Evidence, Meaning, Precision, fit, random_frames};
+use sw::random::{cases, sketches_with_ports};
 
 /// Readings near 300 and settings near zero, to scores, a pressure, and the hidden layer that both come from.
 fn two_in_three_out() -> (Model, Dataset) {
@@ -70,19 +71,17 @@ fn several_ports_come_back_from_onnx() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { max_shrink_iters: 200, ..cases(200) })]
+    #![proptest_config(cases(200))]
 
     /// Any tensor may be an output: an input, one that is read, or one that is an output already.
     #[test]
-    fn any_tensors_may_be_outputs_too(seed: u64, more: [prop::sample::Index; 2]) {
-        let (mut float, data) = network(seed, false);
-        let tensors = Vec::from_iter(float.tensors());
-        float.outputs.extend(more.iter().zip(["a", "b"]).map(|(at, name)| Output { name: name.into(), tensor: *at.get(&tensors) }));
+    fn networks_with_several_ports_are_close_to_float(sketch in sketches_with_ports(6)) {
+        let (float, data) = sketch.float(false);
         let fixed = quantise(&float, &data, &Precision::uniform(14))?;
         let (expected, found) = (Float::new(&float).outputs(&data), Fixed::new(&fixed).reals(&data));
         for span in float.output_spans() {
             let [found, expected] = [&found, &expected].map(|all| part(all, float.output_frame().elements(), &span));
-            prop_assert!(crate::random::relative_error(&found, &expected) < 0.01, "{span:?}");
+            prop_assert!(crate::compare::relative_error(&found, &expected) < 0.01, "{span:?}");
         }
     }
 }

@@ -1,4 +1,4 @@
-use crate::random::{cases, network, quantise};
+use crate::compare::{fixed_outputs, quantise, relative_error};
 use proptest::prelude::*;
 use sw::data::{Dataset, Values};
 use sw::fixed::{self, Format, Op};
@@ -6,6 +6,7 @@ use sw::float;
 use sw::graph::{Node, Shape, Tensor};
 use sw::ops::{Activation, Affine, Bipolar, Conv, Dense, Filters, FixedConv, SumPool};
 use sw::quantise::{LayerPrecision, Precision, input_format, measure, own_input_range, random_frames};
+use sw::random::{cases, sketches};
 use sw::window::{Axis, Window};
 
 fn codes(model: &fixed::Model, frame: &[f32]) -> Vec<Vec<i32>> {
@@ -48,9 +49,9 @@ proptest! {
     /// Holds layer by layer, and so by induction for the output.
     #[test]
     fn fixed_point_stays_within_the_derived_bound(
-        seed: u64, quantised: bool, input in 4..=12u32, weights in 6..=16u32, activations in 2..=12u32,
+        sketch in sketches(7), quantised: bool, input in 4..=12u32, weights in 6..=16u32, activations in 2..=12u32,
     ) {
-        let (float, data) = network(seed, quantised);
+        let (float, data) = sketch.float(quantised);
         let fixed = quantise(&float, &data, &widths([input, weights, activations]))?;
         prop_assert_eq!(fixed.float_tensors.last().unwrap().as_ref().map(|theirs| theirs.gains.len()), Some(0));
         for frame in (0..4).map(|index| data.frame(index)) {
@@ -76,16 +77,25 @@ proptest! {
     }
 
     #[test]
-    fn wide_codes_are_close_to_float(seed: u64) {
-        let (float, data) = network(seed, false);
+    fn wide_codes_are_close_to_float(sketch in sketches(7)) {
+        let (float, data) = sketch.float(false);
         let errors = measure(&float, &quantise(&float, &data, &Precision::uniform(14))?, &data);
         let output = errors.last().unwrap();
         prop_assert!(output.relative_error.unwrap_or(0.0) < 0.01 && output.saturated == 0.0, "{errors:?}");
     }
 
+    /// The frames are those that it was calibrated on, so nothing but rounding and the odd clipped code is in the way.
     #[test]
-    fn any_width_gives_a_valid_model(seed: u64, quantised: bool, bits in [1..=16u32, 1..=16u32, 1..=16u32]) {
-        let (float, data) = network(seed, quantised);
+    fn eight_bits_are_close_to_float(sketch in sketches(7)) {
+        let (float, data) = sketch.float(false);
+        let found = fixed_outputs(&quantise(&float, &data, &Precision::uniform(8))?, &data);
+        let error = relative_error(&found, &sw::infer::Float::new(&float).outputs(&data));
+        prop_assert!(error < 0.05, "{error}");
+    }
+
+    #[test]
+    fn any_width_gives_a_valid_model(sketch in sketches(7), quantised: bool, bits in [1..=16u32, 1..=16u32, 1..=16u32]) {
+        let (float, data) = sketch.float(quantised);
         let [input, weights, activations] = bits;
         quantise(&float, &data, &widths([input, weights, activations]))?.validate()?;
     }

@@ -1,8 +1,8 @@
 //! Agreement with ONNX's conformance cases and with ONNX Runtime. The scripts in `peer` exchange `NAME.onnx` files
 //! with their inputs, `NAME.x`, and outputs, `NAME.y`, as raw `f32`.
 
+use crate::compare::{assert_close, fixed_outputs, frames, quantise, relative_error, rounds};
 use crate::fidelity::{fitted, worst_share};
-use crate::random::{assert_close, fixed_outputs, frames, network, quantise, relative_error, rounds};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::fs;
@@ -12,6 +12,7 @@ use sw::data::Dataset;
 use sw::infer;
 use sw::onnx::{Error, Imported, Ports, Preprocessing, export_fixed, export_float, import};
 use sw::quantise::{Meaning, Precision};
+use sw::random::{drawn, sketches};
 
 const CONFORMANCE_DATA: &str = "/usr/share/libonnx-testdata/data";
 
@@ -81,7 +82,7 @@ fn onnx_runtime_runs_both_exports() {
     let folder = tempfile::tempdir().unwrap();
     let mut expectations = Vec::new();
     for seed in 0..300 {
-        let (float, data) = network(seed, seed % 2 == 0);
+        let (float, data) = drawn(sketches(7), seed).float(seed % 2 == 0);
         let precision = Precision { activations: [None, Some(4), Some(10)][seed as usize % 3], ..Precision::default() };
         let (fixed, ports) = (
             sw::quantise::quantise(&float, &data, &precision, &[Meaning::Values]).unwrap(),

@@ -1,6 +1,6 @@
 //! Models from other exporters, in `../shared` beside the workspace.
 
-use crate::random::{fixed_outputs, quantise};
+use crate::compare::{fixed_outputs, quantise};
 use serde::Deserialize;
 use std::path::{Path, PathBuf};
 use sw::infer::{Float, accuracy, predictions};

@@ -1,7 +1,8 @@
-use crate::random::{cases, network, quantise};
+use crate::compare::quantise;
 use proptest::prelude::*;
 use serde_json::Value;
 use sw::quantise::Precision;
+use sw::random::{cases, sketches};
 use sw::{fixed, store};
 
 fn numbers(value: &mut Value) -> Vec<&mut Value> {
@@ -17,8 +18,8 @@ proptest! {
     #![proptest_config(cases(200))]
 
     #[test]
-    fn models_come_back_whole_or_not_at_all(seed: u64, at: prop::sample::Index, bit in 0..8u8) {
-        let (float, data) = network(seed, true);
+    fn models_come_back_whole_or_not_at_all(sketch in sketches(7), at: prop::sample::Index, bit in 0..8u8) {
+        let (float, data) = sketch.float(true);
         let models = (float.clone(), quantise(&float, &data, &Precision::default())?);
         let mut bytes = store::to_bytes(&models.0, &models.1);
         prop_assert_eq!(&store::from_bytes(&bytes)?, &models);
@@ -29,8 +30,8 @@ proptest! {
     }
 
     #[test]
-    fn an_edited_model_that_is_valid_can_be_run(seed: u64, edits: [(prop::sample::Index, u8); 20]) {
-        let (float, data) = network(seed, true);
+    fn an_edited_model_that_is_valid_can_be_run(sketch in sketches(7), edits: [(prop::sample::Index, u8); 20]) {
+        let (float, data) = sketch.float(true);
         let json = serde_json::to_value(quantise(&float, &data, &Precision::default())?)?;
         for (at, number) in edits {
             let mut json = json.clone();
