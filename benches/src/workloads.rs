@@ -11,15 +11,14 @@ use sw::quantise::{Meaning, Precision, quantise};
 use sw::train::{Options, Recipe, Trained, train, untrained};
 use systole::spec::{Document, Network};
 
-/// A path in the folder of specs, peers and public data that lies beside the workspace.
+/// A path in the folder of peers and public data that lies beside the workspace.
 pub fn shared(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared").join(path)
 }
 
-/// One of `benches/networks`, or else of the shared specs, with some keys changed.
+/// One of `benches/networks`, with some keys changed.
 pub fn network(name: &str, changes: &[(&str, &str)]) -> Result<Architecture> {
-    let own = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("networks/{name}.yaml"));
-    let mut document = Document::open(&if own.exists() { own } else { shared(&format!("specs/{name}.yaml")) })?;
+    let mut document = Document::open(&Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("networks/{name}.yaml")))?;
     for (key, value) in changes {
         document.set(key, value)?;
     }
