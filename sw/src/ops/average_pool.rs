@@ -4,7 +4,7 @@ use super::max_pool::SAMPLED_TAPS;
 use super::{Draw, Fixed, FixedOperator, Float, Operator, Pad, Shapes};
 use crate::fixed::{Format, Requantise};
 use crate::graph::{Shape, Tensor};
-use crate::onnx::export::{FixedLayer, Frames, Writer, sliding};
+use crate::onnx::export::{FixedLayer, Frames, Writer, is_pool_padding, sliding};
 use crate::quantise::fuse::uniform;
 use crate::quantise::lower::{Lowering, View};
 use crate::validate::{self, Check, require};
@@ -95,6 +95,12 @@ impl Operator for AveragePool {
     fn export(&self, writer: &mut Writer, inputs: &[Frames], shape: Shape) -> Frames {
         let (window, uncounted) = (self.window, self.by_side(self.window, |counted, all| all - counted));
         writer.needs_opset(if window.rows.dilation * window.columns.dilation > 1 { DILATED_OPSET } else { 0 });
+        if !is_pool_padding(window, uncounted) {
+            let means = Self { window, counted_padding: window.padding() }.export(writer, inputs, shape);
+            let divisor = |at| self.divisor(inputs[0].shape, at / shape.width, at % shape.width) as f32;
+            let scale = Vec::from_iter((0..shape.pixels()).map(|at| window.taps() as f32 / divisor(at)));
+            return writer.affine(&means, &scale, &vec![0.0; scale.len()], true);
+        }
         let x = writer.pad(&inputs[0], self.counted_padding, 0.0);
         Frames { name: writer.node("AveragePool", &[&x.name], sliding(window, uncounted)), shape, flat: false }
     }

@@ -2,7 +2,7 @@
 
 use super::{Draw, Fixed, FixedOperator, Float, Operator, Shapes};
 use crate::graph::{Shape, Tensor};
-use crate::onnx::export::{FixedLayer, Frames, Writer, sliding};
+use crate::onnx::export::{FixedLayer, Frames, Writer, is_pool_padding, sliding};
 use crate::quantise::fuse::Step;
 use crate::quantise::lower::{Lowering, View};
 use crate::validate::{self, Check, require};
@@ -59,10 +59,8 @@ impl Operator for MaxPool {
     }
 
     fn export(&self, writer: &mut Writer, inputs: &[Frames], shape: Shape) -> Frames {
-        // Runtimes take only padding that is smaller than the kernel.
-        let (window, none) = (self.window, [[0; 2]; 2]);
-        let wide = [window.rows, window.columns].iter().any(|axis| axis.padding.iter().any(|&pad| pad >= axis.size));
-        let (outside, inside) = if wide { (window.padding(), none) } else { (none, window.padding()) };
+        let (window, padding, none) = (self.window, self.window.padding(), [[0; 2]; 2]);
+        let (outside, inside) = if is_pool_padding(window, padding) { (none, padding) } else { (padding, none) };
         let x = writer.pad(&inputs[0], outside, f32::MIN);
         Frames { name: writer.node("MaxPool", &[&x.name], sliding(window, inside)), shape, flat: false }
     }

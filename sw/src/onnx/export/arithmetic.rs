@@ -24,6 +24,11 @@ pub fn sliding(window: Window, [rows, columns]: Padding) -> Vec<Attribute> {
     attributes
 }
 
+/// Whether a pool may have this padding itself. Runtimes take only padding that is smaller than the kernel.
+pub fn is_pool_padding(window: Window, padding: Padding) -> bool {
+    [window.rows, window.columns].iter().zip(padding).all(|(axis, sides)| sides.iter().all(|&side| side < axis.size))
+}
+
 impl Writer {
     pub fn join(&mut self, operator: &str, inputs: &[Frames], shape: Shape, attributes: Vec<Attribute>) -> Frames {
         let flat = inputs[0].flat;

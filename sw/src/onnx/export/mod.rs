@@ -4,7 +4,7 @@ mod arithmetic;
 mod fixed;
 mod writer;
 
-pub(crate) use arithmetic::sliding;
+pub(crate) use arithmetic::{is_pool_padding, sliding};
 pub(crate) use fixed::FixedLayer;
 pub use fixed::export_fixed;
 pub(crate) use writer::{Frames, Writer, int};
