@@ -1,5 +1,5 @@
 name: device
-input: {height: 20, width: 20}
+input: {height: 16, width: 16}
 
 sensor:
   # From `systole fit pulse.csv`.
@@ -12,16 +12,16 @@ sensor:
   read_noise_na: 0.2
   kernel: sobel
 
-data:
-  # With `duration_ms` set, a sweep of the decay time keeps the object's speed.
-  motion: {train: 3000, test: 800, duration_ms: 200}
+# A folder for each class, with a clip in each file. A fifth of the clips are held out.
+data: {train: clips}
 
 layers:
   - conv: {filters: 8, kernel: 3, padding: same, activation: relu}
   - max_pool: {size: 2}
   - conv: {filters: 16, kernel: 3, padding: same, activation: relu}
-  - max_pool: {size: 2}
-  - dense: {units: 8}
+  - global_max_pool: {}
+  - dense: {units: 4}
 
-training: {epochs: 10, batch_size: 32, learning_rate: 0.003}
+# There are few clips, so training moves each by up to two pixels.
+training: {epochs: 60, batch_size: 16, learning_rate: 0.005, shift: 2, validation: 0, patience: 15}
 hardware: {multipliers: 16}

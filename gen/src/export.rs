@@ -22,13 +22,14 @@ pub fn publish(spec: &Spec, root: &Path, progress: &dyn Progress) -> Result<Stri
     Inputs::new(spec.files()).check_folder(root, &[Stage::Export])?;
     let (sensing, mut data) = Sensing::start(spec, layers)?;
     data.check_repeats()?;
-    let is_sensed = layers.sensor.is_some() || spec.data.as_ref().is_some_and(|data| data.motion.is_some());
+    let is_sensed = Sensing::sensor(spec).is_some();
     let classes = data.test.classes.iter().enumerate().map(|(label, name)| vec![label.to_string(), name.clone()]);
     let mut files =
         vec![("classes.csv".into(), csv([vec!["label".into(), "class".into()]].into_iter().chain(classes)))];
     files.extend(contact_sheet(&data.train).files("contact_sheet"));
-    if let Some((_, shown)) = sensing.settle(None, &mut data, ["data_kernel", "data_kernel_levels.csv"])? {
+    if let Some((sensor, shown)) = sensing.settle(None, &mut data, ["data_kernel", "data_kernel_levels.csv"])? {
         files.extend(shown);
+        sensor.clip_timing().iter().for_each(|timing| progress.note(timing));
     }
     let kept = folder::publish(root, Stage::Export, |out| {
         for (name, set) in [("train.npz", &data.train), ("test.npz", &data.test)] {

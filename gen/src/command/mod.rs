@@ -2,6 +2,7 @@
 
 mod build;
 pub mod console;
+mod controls;
 mod data;
 mod fit;
 mod plan;
@@ -47,6 +48,8 @@ enum Command {
     Synth(synth::Args),
     /// Train at each combination of some keys' values, for a table and plots
     Sweep(sweep::Args),
+    /// Compare the sensor with no kernel, a blur, no memory and conventional sensors, in accuracy and cost
+    Controls(controls::Args),
     /// Fit the sensor's time constants to a measured pulse response
     Fit(fit::Args),
     /// Export a spec's frames as the network gets them, with a contact sheet
@@ -72,6 +75,7 @@ pub fn run() -> Result<()> {
         Some(Command::Sim(args)) => sim::run(args),
         Some(Command::Synth(args)) => synth::run(args),
         Some(Command::Sweep(args)) => sweep::run(args),
+        Some(Command::Controls(args)) => controls::run(args),
         Some(Command::Fit(args)) => fit::run(args),
         Some(Command::Data(args)) => data::run(args),
         Some(Command::Schema) => setup::schema(),

@@ -42,6 +42,7 @@ pub enum Stage {
     Fit,
     Export,
     Sweep,
+    Controls,
 }
 
 impl Stage {

@@ -1,5 +1,6 @@
 //! From a spec to a scored network, in float and in fixed point.
 
+mod cost;
 mod files;
 mod fixed_point;
 mod import;
@@ -8,6 +9,7 @@ mod score;
 mod sensing;
 mod train;
 
+pub use cost::{Costs, macs};
 pub use files::{WEIGHTS, load_frames, load_weights, stored_frames};
 pub use fixed_point::{Fidelity, saturated_inputs};
 pub use port::{ByChannel, Port};
@@ -31,6 +33,8 @@ pub struct Scored {
     pub float: float::Model,
     pub fixed: fixed::Model,
     pub test: Dataset,
+    /// The sensor as it was programmed, whether it watched files or simulated motion.
+    pub sensor: Option<Programmed>,
     pub summary: Summary,
     /// Figures and tables, by their paths in a build folder.
     pub files: Vec<(String, String)>,
@@ -53,6 +57,8 @@ pub struct Summary {
     /// On the whole test set, if it has labels.
     pub accuracy: Option<Accuracy>,
     pub training: Option<Training>,
+    /// Of one inference, if there is a sensor.
+    pub cost: Option<Costs>,
     pub quantisation: Vec<LayerError>,
     /// `None` if there were too few real frames to check on.
     #[serde(default)]
@@ -165,7 +171,8 @@ pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> 
         ports,
         input,
         output,
-        sensor,
+        sensor: sensor.clone().filter(|_| spec.data.as_ref().is_some_and(|data| data.motion.is_none())),
+        cost: if let Network::Layers(layers) = &spec.network { Costs::of(layers) } else { None },
         data: Data {
             calibration,
             train_frames,
@@ -181,7 +188,7 @@ pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> 
         fidelity,
         softmax_left_out: softmax,
     };
-    Ok(Scored { float, fixed, test, summary, files })
+    Ok(Scored { float, fixed, test, sensor, summary, files })
 }
 
 /// A fixed-point model with the spec's shapes and widths, made with no data and no training.

@@ -3,6 +3,7 @@
 use crate::figures::{self, Confusion, Tile};
 use serde::{Deserialize, Serialize};
 use sw::data::Dataset;
+use sw::{fixed, float, infer};
 
 const MISTAKES_SHOWN: usize = 12;
 
@@ -11,6 +12,16 @@ const MISTAKES_SHOWN: usize = 12;
 pub struct Accuracy {
     pub float: f64,
     pub fixed: f64,
+}
+
+impl Accuracy {
+    /// Scores both models on a set, if it has labels.
+    pub fn measure(float: &float::Model, fixed: &fixed::Model, test: &Dataset) -> Option<Self> {
+        let labels = test.labels.as_ref()?;
+        let score = |outputs: Vec<f32>| infer::accuracy(&infer::predictions(&outputs, test.classes.len()), labels);
+        let (float, fixed) = (infer::Float::new(float).outputs(test), infer::Fixed::new(fixed).reals(test));
+        Some(Self { float: score(float), fixed: score(fixed) })
+    }
 }
 
 /// The confusion matrices, the recall of each class, and the first misclassified frames if there are any.

@@ -2,9 +2,9 @@
 
 use crate::error::{Error, Result};
 use crate::figures::{Figure, Tile, sheets};
-use crate::spec::{Layers, Spec};
-use sw::data::{Dataset, Split};
-use sw::sensor::{Experiment, Matrix, Programmed, acquire};
+use crate::spec::{Layers, Network, Spec};
+use sw::data::{Dataset, Source, Split};
+use sw::sensor::{Experiment, Matrix, Programmed, Sensor, acquire};
 use sw::train::FrontEnd;
 
 const CLASSES_SHOWN: usize = 8;
@@ -20,19 +20,40 @@ pub struct Sensing {
 type Settled = (Programmed, Vec<(String, String)>);
 
 impl Sensing {
-    /// The spec's sensor, if it has one, and the frames to train on.
+    /// The sensor that watches the spec's data. Simulated motion has the default one unless the spec gives another.
+    pub fn sensor(spec: &Spec) -> Option<Sensor> {
+        let Network::Layers(layers) = &spec.network else { return None };
+        layers.sensor.clone().or_else(|| spec.data.as_ref()?.motion.as_ref().map(|_| Sensor::default()))
+    }
+
+    /// Reads or simulates the frames to train on.
     pub fn start(spec: &Spec, layers: &Layers) -> Result<(Self, Split)> {
-        let source = spec.data.as_ref().ok_or_else(|| {
-            Error::input("the spec has no `data` to train on").help("add `data: {train: FILE}` or `data: {motion: {}}`")
-        })?;
+        let source = source(spec)?;
         let (array, classes, seed) = (layers.array, layers.classes(), layers.recipe.seed);
-        let Some(sensor) = &layers.sensor else {
+        let Some(sensor) = &Self::sensor(spec) else {
             return Ok((Self { experiment: None, front_end: None }, acquire(source, None, array, classes, seed)?));
         };
         let experiment = Experiment::new(source, sensor, array, classes, seed)?;
         let data = sensor.program(array).map_or_else(|| experiment.currents(), |matrix| experiment.codes(&matrix))?;
-        let front_end = sensor.kernel.is_trained().then(|| experiment.front_end());
+        let front_end = sensor.kernel.is_trained().then(|| FrontEnd {
+            window: sensor.window(array),
+            maps: sensor.maps,
+            levels: sensor.responsivities(),
+            programming_error: sensor.cell_error(),
+            noise: experiment.typical_noise(),
+            adc: sensor.adc(array, None),
+        });
         Ok((Self { experiment: Some(experiment), front_end }, data))
+    }
+
+    /// The test set of `spec`, for a network that was trained behind `programmed` under other conditions.
+    pub fn test_set(spec: &Spec, layers: &Layers, programmed: Option<&Programmed>) -> Result<Dataset> {
+        if let Some((programmed, changed)) = programmed.zip(Self::sensor(spec)) {
+            return Ok(programmed.test_set(source(spec)?, &changed, layers.classes())?);
+        }
+        let (_, data) = Self::start(spec, layers)?;
+        data.check_repeats()?;
+        Ok(data.test)
     }
 
     /// Programs the spec's kernel, or else the `trained` one; the currents in `data` then become its codes.
@@ -55,12 +76,21 @@ impl Sensing {
     }
 }
 
+fn source(spec: &Spec) -> Result<&Source> {
+    spec.data.as_ref().ok_or_else(|| {
+        Error::input("the spec has no `data` to train on").help("add `data: {train: FILE}` or `data: {motion: {}}`")
+    })
+}
+
 fn before_and_after(experiment: &Experiment, matrix: &Matrix) -> Result<Figure> {
     let [currents, codes] = experiment.preview(matrix, CLASSES_SHOWN)?;
-    let tile = |(frame, &label): (usize, &u32)| Tile {
-        caption: currents.classes[label as usize].clone(),
-        shape: currents.shape,
-        values: currents.frame(frame).iter().map(|share| share * experiment.sensor.unit_na()).collect(),
+    let tile = |(frame, &label): (usize, &u32)| {
+        Tile {
+            caption: currents.classes[label as usize].clone(),
+            shape: currents.shape,
+            values: currents.frame(frame).iter().map(|share| share * experiment.sensor.unit_na()).collect(),
+        }
+        .reduced()
     };
     let before: Vec<Tile> = currents.labels.iter().flatten().enumerate().map(tile).collect();
     let maps = 0..codes.shape.channels.min(MAPS_SHOWN);
@@ -73,5 +103,5 @@ fn before_and_after(experiment: &Experiment, matrix: &Matrix) -> Result<Figure> 
 
 fn plane(codes: &Dataset, (frame, map): (usize, usize)) -> Tile {
     let values = codes.frame(frame).into_iter().skip(map).step_by(codes.shape.channels).collect();
-    Tile { caption: String::new(), shape: sw::graph::Shape { channels: 1, ..codes.shape }, values }
+    Tile { caption: String::new(), shape: sw::graph::Shape { channels: 1, ..codes.shape }, values }.reduced()
 }

@@ -35,11 +35,12 @@ pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: 
 
     let sw::train::Trained { model, history, images_per_second, quantisation_aware, fit, kernel, .. } = trained;
     let (sensor, kernel_files) = sensing.settle(kernel, &mut data, ["figures/kernel", "kernel_levels.csv"])?.unzip();
+    sensor.iter().filter_map(|sensor| sensor.clip_timing()).for_each(|timing| progress.note(&timing));
     let files = [curves(&history, data.test.commonest_share()), kernel_files.unwrap_or_default()].concat();
     let Split { train, test, provenance } = data;
     Ok(Origin {
         ports: sw::onnx::Ports::channels_last(&model),
-        sensor: sensor.filter(|_| spec.data.as_ref().is_some_and(|data| data.motion.is_none())),
+        sensor,
         float: model,
         calibration: Calibration::TrainingSet,
         train: Some(train),

@@ -1,7 +1,7 @@
 //! `report.html`: one page, with no scripts and nothing to fetch.
 
 use super::numbers::{count, percent, rate};
-use super::{Report, text};
+use super::{Report, cost, text};
 use crate::build::{Hardware, Simulation};
 use crate::model::Port;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
@@ -55,6 +55,11 @@ pub fn page(report: &Report, svg: &Figures) -> String {
                 @if svg.contains_key("kernel") {
                     h2 { "Sensor" }
                     (figures(svg, &[("kernel", "Frames before and after the photocurrent kernel.")]))
+                }
+                @if let Some(costs) = &report.cost {
+                    h2 { "Cost of an inference" }
+                    (grid(&cost::rows(costs)))
+                    p { (cost::basis(&costs.constants)) }
                 }
                 (quantisation(report))
                 @if svg.contains_key("scaling") {

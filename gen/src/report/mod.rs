@@ -1,16 +1,17 @@
 //! What a build found: `report.json` for scripts, `report.html` for people, and tables for the terminal.
 
+pub(crate) mod cost;
 mod html;
 mod numbers;
 mod text;
 
 pub use numbers::percent;
-pub use text::{plan_table, saturation, summary, synthesis_table};
+pub use text::{plan_table, saturation, summary, synthesis_table, table};
 
 use crate::build::{Hardware, Simulation};
 use crate::error::{At, Error, Result};
 use crate::folder::{self, Folder, Stage};
-use crate::model::{Data, Fidelity, Port, Summary, Training};
+use crate::model::{Costs, Data, Fidelity, Port, Summary, Training};
 use crate::synth::Synthesis;
 use serde::Serialize;
 use std::collections::BTreeMap;
@@ -33,6 +34,7 @@ pub struct Report {
     pub softmax_left_out: bool,
     pub warnings: Vec<String>,
     pub data: Data,
+    pub cost: Option<Costs>,
     pub hardware: Option<Hardware>,
     pub simulation: Option<Simulation>,
     pub synthesis: Option<Synthesis>,
@@ -63,6 +65,7 @@ impl Report {
             fidelity,
             softmax_left_out,
             warnings,
+            cost,
             ..
         } = folder.required(Stage::Model)?;
         let mut hardware: Option<Hardware> = folder.result(Stage::Hardware)?;
@@ -87,6 +90,7 @@ impl Report {
             softmax_left_out,
             warnings,
             data,
+            cost,
             simulation: hardware.as_ref().map(|_| simulation.unwrap_or_default()),
             hardware,
             synthesis: folder.result(Stage::Synthesis)?,

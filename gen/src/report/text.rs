@@ -13,7 +13,7 @@ use sw::quantise::Finding;
 const WIDTHS_SHOWN: usize = 8;
 
 /// Aligns the first column to the left, and the others to the right.
-fn table(rows: &[Vec<String>]) -> String {
+pub fn table(rows: &[Vec<String>]) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or_default();
     let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
     let line = |row: &Vec<String>| {
@@ -137,6 +137,7 @@ pub fn summary(report: &Report) -> String {
         Some(training) => ("training", format!("{} images/s. {}", rate(training.images_per_second), training.fit)),
         None => ("scales", calibration(report)),
     });
+    lines.extend(report.cost.iter().flat_map(super::cost::lines));
     if let Some(hardware) = &report.hardware {
         lines.extend([("hardware", speed(hardware)), ("estimate", size(hardware))]);
     }

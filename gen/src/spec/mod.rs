@@ -54,6 +54,9 @@ pub struct Layers {
     pub recipe: Recipe,
     /// Whether the layers end in a softmax, which the architecture leaves out.
     pub softmax: bool,
+    /// The same layers behind conventional sensors, to compare costs with.
+    #[serde(skip)]
+    pub conventional: Vec<(Sensor, Architecture)>,
 }
 
 /// A trained network to import.
@@ -191,7 +194,13 @@ impl Layers {
 
         let input = sensor.as_ref().map_or(array, |sensor| sensor.output(array));
         let (architecture, softmax) = lower::lower(&layers, input, bits, overrides)?;
-        Ok(Self { array, sensor, architecture, recipe, softmax })
+        let behind = |other: Sensor| {
+            let (network, _) = lower::lower(&layers, other.output(array), bits, &mut Overrides::default()).ok()?;
+            Some((other, network))
+        };
+        let conventional =
+            sensor.iter().flat_map(|own| own.conventional(Sensor::USUAL_STACK)).filter_map(behind).collect();
+        Ok(Self { array, sensor, architecture, recipe, softmax, conventional })
     }
 
     /// Quantisation-aware training gives each pool and lone activation the width of the layer before it.

@@ -5,11 +5,11 @@ input: {height: 28, width: 28, channels: 1}
 
 # The optoelectronic front end. Remove this section if your data needs no sensor model.
 sensor:
-  kernel: sobel_x       # applied as photocurrents, before the ADC; or a matrix, or `trained`
+  kernel: sobel_x       # applied as photocurrents, before the ADC; or a matrix, `trained` or `none`
 
 data:
   motion: {train: 8000, test: 2000}
-  # Your own frames, in place of `motion`: .npz, .npy, IDX, CSV, or a folder of images for each class.
+  # Your own frames, in place of `motion`: .npz, .npy, IDX, CSV, or a folder of images or clips for each class.
   # train: train.npz
   # test: test.npz      # without it, a fifth of `train` is held out
 

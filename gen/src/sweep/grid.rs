@@ -1,14 +1,31 @@
 //! The runs that a sweep asks for.
 
+use super::run::{MAX_RUNS, Run, SEED, seeded};
 use crate::error::{Error, Result};
+use crate::model::Sensing;
 use crate::spec::{Document, Network, Spec};
-use crate::{fingerprint, model};
 use rayon::prelude::*;
 use std::collections::HashSet;
 use std::str::FromStr;
 
-const MAX_RUNS: usize = 10_000;
-const SEED: &str = "training.seed";
+const NOMINAL_DECAY: &str = "sensor.nominal_decay_ms";
+/// Stands among the keys where a sweep has both ways to meet its test conditions.
+pub(super) const NETWORK: &str = "network";
+const WAYS: [&str; 2] = ["trained once", "retrained"];
+/// The sensor's keys that are settled when it is designed and programmed.
+const DESIGN: [&str; 11] = [
+    "kernel",
+    "kernel_size",
+    "maps",
+    "stride",
+    "levels",
+    "mirror_levels",
+    "device_pairs",
+    "adc_bits",
+    "frame_difference",
+    "stacked_frames",
+    "energy",
+];
 
 /// A key of the spec and its values as YAML, from `KEY=A,B,C`.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,51 +62,36 @@ impl FromStr for Varied {
     }
 }
 
-/// One of `count` even shares of the runs, from `I/N`. Shares may be numbered from 0 or from 1.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Shard {
-    index: usize,
-    count: usize,
+#[derive(Clone, Debug, Default)]
+pub struct Sweep {
+    /// A network is trained for each combination of these.
+    pub varied: Vec<Varied>,
+    /// Each network is then tested at each combination of these.
+    pub tested: Vec<Varied>,
+    /// Whether networks are also trained at each combination of `tested`.
+    pub retrain: bool,
 }
 
-impl FromStr for Shard {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> std::result::Result<Self, Self::Err> {
-        let numbers =
-            text.split_once('/').and_then(|(index, count)| index.parse::<usize>().ok().zip(count.parse().ok()));
-        match numbers {
-            Some((index, count)) if index <= count && count > 0 => Ok(Self { index: index % count, count }),
-            _ => Err("expected I/N, with I from 1 to N or from 0 to N-1"),
-        }
-    }
-}
-
-pub(super) struct Grid<'a> {
-    pub varied: &'a [Varied],
+pub(super) struct Grid {
+    /// The varied keys, the tested ones, and [`NETWORK`] if there is retraining.
+    pub varied: Vec<Varied>,
     /// For each combination, the index of each key's value. The last key varies fastest.
     pub points: Vec<Vec<usize>>,
-    pub runs: Vec<Run>,
-    /// Whether a key bears on the hardware, so that each run is planned too.
-    pub plans: bool,
+    /// The decay time that all scenes are timed for, if the keys would otherwise change their speed.
+    pub nominal_decay_ms: Option<f32>,
 }
 
-pub(super) struct Run {
-    pub point: usize,
-    pub seed: Option<u64>,
-    pub spec: Spec,
-    /// Runs with the same `model` differ only in their hardware, and are trained once.
-    pub model: String,
-    pub id: String,
-}
-
-impl<'a> Grid<'a> {
+impl Sweep {
     /// Checks every combination before any is run.
-    pub fn new(document: &Document, varied: &'a [Varied], seeds: usize) -> Result<Self> {
+    pub(super) fn grid(&self, document: &Document, seeds: usize) -> Result<(Grid, Vec<Run>)> {
+        let ways = self.retrain.then(|| Varied { key: NETWORK.into(), values: WAYS.map(String::from).into() });
+        let varied: Vec<Varied> = self.varied.iter().chain(&self.tested).cloned().chain(ways).collect();
         if varied.iter().map(|varied| &varied.key).collect::<HashSet<_>>().len() < varied.len() {
             return Err(Error::input("a key is set twice").help("list all its values at once: --set KEY=A,B,C"));
         }
-        let seeds = if varied.iter().any(|varied| varied.key == SEED) { 1 } else { seeds };
+        self.tested.iter().try_for_each(|tested| check_condition(&tested.key))?;
+        let has = |key: &str| varied.iter().any(|varied| varied.key == key);
+        let seeds = if has(SEED) { 1 } else { seeds };
         if varied.iter().fold(seeds, |runs, varied| runs.saturating_mul(varied.values.len())) > MAX_RUNS {
             return Err(Error::input(format!("a sweep may have at most {MAX_RUNS} runs")));
         }
@@ -98,61 +100,101 @@ impl<'a> Grid<'a> {
             points.into_iter().flat_map(extend).collect()
         });
         let is_software = |key: &str| matches!(key.split('.').next(), Some("sensor" | "data" | "training"));
-        let plans = !varied.iter().all(|varied| is_software(&varied.key));
-        let mut specs = Vec::new();
-        for (point, values) in points.iter().enumerate() {
-            let mut document = document.clone();
-            varied
-                .iter()
-                .zip(values)
-                .try_for_each(|(varied, &value)| document.set(&varied.key, &varied.values[value]))?;
-            let spec = document.spec()?;
-            let Network::Layers(layers) = &spec.network else {
-                specs.push((point, None, spec));
-                continue;
+        let plans = !self.varied.iter().all(|varied| is_software(&varied.key));
+        let nominal_ms = self.nominal_ms(document).filter(|_| !has(NOMINAL_DECAY));
+        let (mut grid, mut runs) = (Grid { varied, points, nominal_decay_ms: None }, Vec::new());
+        for point in 0..grid.points.len() {
+            let values = grid.values(point);
+            let mut with = |keys: &[Varied], values: &[String], from: &Document| -> Result<Document> {
+                let mut document = from.clone();
+                keys.iter().zip(values).try_for_each(|(varied, value)| document.set(&varied.key, value))?;
+                let sensor = Sensing::sensor(&document.spec()?).filter(|sensor| sensor.nominal_decay_ms.is_none());
+                if let Some((ms, _)) = nominal_ms.zip(sensor).filter(|(ms, sensor)| *ms != sensor.nominal_ms()) {
+                    document.put(NOMINAL_DECAY, ms)?;
+                    grid.nominal_decay_ms = Some(ms);
+                }
+                Ok(document)
             };
-            for seed in (0..seeds as u64).map(|offset| layers.recipe.seed.wrapping_add(offset)) {
-                document.put(SEED, seed)?;
-                specs.push((point, Some(seed), document.spec()?));
+            let nominal = with(&self.varied, &values, document)?;
+            let changed = with(&self.tested, &values[self.varied.len()..], &nominal)?;
+            let is_retrained = self.retrain && values.last().is_some_and(|way| way == WAYS[1]);
+            let (trained, tested) = if is_retrained { (&changed, None) } else { (&nominal, Some(&changed)) };
+            let tested = tested.filter(|_| !self.tested.is_empty()).map(|tested| seeded(tested, seeds)).transpose()?;
+            let mut tested = tested.into_iter().flatten();
+            let settings = grid.varied.iter().zip(&values).map(|(varied, value)| format!("{}={value}", varied.key));
+            let settings: Vec<String> = settings.collect();
+            for spec in seeded(trained, seeds)? {
+                let tested = tested.next();
+                tested.iter().try_for_each(|tested| check_testable(&spec, tested))?;
+                runs.push((point, settings.clone(), spec, tested));
             }
         }
-        let run = |(point, seed, spec): (usize, Option<u64>, Spec)| {
-            let model = model::inputs(&spec);
-            Run { point, seed, id: fingerprint::of(&(&model, plans.then_some(&spec.hardware))), model, spec }
-        };
-        Ok(Self { varied, points, runs: specs.into_par_iter().map(run).collect(), plans })
+        let run = |(point, settings, spec, tested)| Run::new(point, settings, spec, tested, plans);
+        Ok((grid, runs.into_par_iter().map(run).collect()))
     }
 
-    /// The indices of the runs, grouped by their model, in order of first appearance.
-    pub fn jobs(&self) -> Vec<Vec<usize>> {
-        let mut runs: Vec<usize> = (0..self.runs.len()).collect();
-        runs.sort_by_key(|&run| &self.runs[run].model);
-        let mut jobs: Vec<Vec<usize>> =
-            runs.chunk_by(|&a, &b| self.runs[a].model == self.runs[b].model).map(<[usize]>::to_vec).collect();
-        jobs.sort();
-        jobs
+    /// The decay time that the spec's own scenes are timed for. A key with one value counts as part of the spec.
+    fn nominal_ms(&self, document: &Document) -> Option<f32> {
+        let mut document = document.clone();
+        for Varied { key, values } in self.varied.iter().filter(|varied| varied.values.len() == 1) {
+            document.set(key, &values[0]).ok()?;
+        }
+        Some(Sensing::sensor(&document.spec().ok()?)?.nominal_ms())
     }
+}
 
-    pub fn keep(&mut self, shard: Shard) {
-        let jobs = self.jobs().into_iter().skip(shard.index).step_by(shard.count);
-        let models: HashSet<String> = jobs.map(|job| self.runs[job[0]].model.clone()).collect();
-        self.runs.retain(|run| models.contains(&run.model));
+/// Refuses a key that cannot change once the network is trained.
+fn check_condition(key: &str) -> Result<()> {
+    let can_change = match key.split(['.', '[']).collect::<Vec<_>>()[..] {
+        ["sensor", key, ..] => !DESIGN.contains(&key),
+        ["data", "motion", key, ..] => key != "train",
+        ["data", key] => ["test", "test_labels"].contains(&key),
+        _ => false,
+    };
+    if can_change {
+        return Ok(());
     }
+    Err(Error::input(format!("--test-at {key}: this cannot change once the network is trained")).help(
+        "--set trains a network for each value; --test-at takes the device's and the scene's keys, and data.test",
+    ))
+}
 
+fn check_testable(trained: &Spec, tested: &Spec) -> Result<()> {
+    let test_file = |spec: &Spec| spec.data.as_ref().is_some_and(|data| data.test.is_some());
+    let cause = if !matches!(trained.network, Network::Layers(_)) {
+        "it needs a spec with `layers`; for a trained model, use --set"
+    } else if Sensing::sensor(trained).is_none() && Sensing::sensor(tested).is_some() {
+        "the spec has no `sensor:` section to change"
+    } else if test_file(trained) && !test_file(tested) {
+        "the test set must stay a file of its own, apart from the training frames"
+    } else {
+        return Ok(());
+    };
+    Err(Error::input(format!("--test-at: {cause}")))
+}
+
+impl Grid {
     pub fn values(&self, point: usize) -> Vec<String> {
         self.varied.iter().zip(&self.points[point]).map(|(varied, &value)| varied.values[value].clone()).collect()
-    }
-
-    pub fn describe(&self, run: &Run) -> String {
-        let settings =
-            self.varied.iter().zip(self.values(run.point)).map(|(varied, value)| format!("{}={value}", varied.key));
-        settings.chain(run.seed.map(|seed| format!("seed {seed}"))).collect::<Vec<_>>().join(", ")
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sweep::run::{Shard, jobs};
+
+    #[test]
+    fn scenes_keep_the_speed_of_the_spec_with_its_single_values() {
+        let timed_for = |keys: &[&str]| {
+            let sweep = Sweep { varied: keys.iter().map(|key| key.parse().unwrap()).collect(), ..Sweep::default() };
+            let (_, runs) = sweep.grid(&Document::example(), 1).unwrap();
+            Vec::from_iter(runs.iter().map(|run| Sensing::sensor(&run.spec).unwrap().nominal_ms()))
+        };
+        assert_eq!(timed_for(&["sensor.decay_ms=5,9000"]), [50.0, 50.0]);
+        assert_eq!(timed_for(&["sensor.decay_ms=9000", "sensor.variation=0,0.1"]), [9000.0, 9000.0]);
+        assert_eq!(timed_for(&["sensor.decay_ms=5,9000", "sensor.nominal_decay_ms=null"]), [5.0, 9000.0]);
+    }
 
     #[test]
     fn values_split_at_commas_outside_brackets_and_quotes() {
@@ -163,12 +205,13 @@ mod tests {
 
     #[test]
     fn shards_from_0_or_from_1_cover_every_run_once() {
-        let varied = ["sensor.decay_ms=1,2,3,4,5".parse().unwrap(), "hardware.multipliers=20,30".parse().unwrap()];
+        let varied = vec!["sensor.decay_ms=1,2,3,4,5".parse().unwrap(), "hardware.multipliers=20,30".parse().unwrap()];
+        let sweep = Sweep { varied, ..Sweep::default() };
         let ids = |shard: &str| {
-            let mut grid = Grid::new(&Document::example(), &varied, 2).unwrap();
-            grid.keep(shard.parse().unwrap());
-            assert!(grid.jobs().iter().all(|job| job.len() == 2));
-            grid.runs.into_iter().map(|run| run.id)
+            let (_, mut runs) = sweep.grid(&Document::example(), 2).unwrap();
+            shard.parse::<Shard>().unwrap().keep(&mut runs);
+            assert!(jobs(&runs).iter().all(|job| job.len() == 2));
+            runs.into_iter().map(|run| run.id)
         };
         for shards in [["0/3", "1/3", "2/3"], ["1/3", "2/3", "3/3"]] {
             let found: Vec<String> = shards.into_iter().flat_map(ids).collect();

@@ -1,7 +1,9 @@
 //! A sweep's results as tables and plots.
 
-use super::grid::Grid;
-use super::runs::{Outcome, Record};
+use super::grid::{Grid, NETWORK};
+use super::run::Run;
+use super::statistics::Sample;
+use super::store::{Outcome, Record};
 use super::words;
 use crate::figures::{Axis, Figure, Plot, Point, Series, Style, csv};
 use std::collections::BTreeMap;
@@ -52,7 +54,8 @@ const MEASURES: [Measure; 4] = [
 ];
 
 pub(super) struct Results<'a> {
-    grid: &'a Grid<'a>,
+    grid: &'a Grid,
+    runs: &'a [Run],
     outcomes: &'a [Outcome],
     /// The records of each combination.
     records: Vec<Vec<&'a Record>>,
@@ -61,19 +64,17 @@ pub(super) struct Results<'a> {
 }
 
 impl<'a> Results<'a> {
-    pub fn new(grid: &'a Grid, outcomes: &'a [Outcome]) -> Self {
+    pub fn new(grid: &'a Grid, runs: &'a [Run], outcomes: &'a [Outcome]) -> Self {
         let mut records = vec![Vec::new(); grid.points.len()];
-        grid.runs.iter().zip(outcomes).for_each(|(run, outcome)| records[run.point].extend(outcome));
+        runs.iter().zip(outcomes).for_each(|(run, outcome)| records[run.point].extend(outcome));
         let is_known = |measure: &&Measure| outcomes.iter().flatten().any(|record| (measure.of)(record).is_some());
-        Self { grid, outcomes, records, measures: MEASURES.iter().filter(is_known).collect() }
+        Self { grid, runs, outcomes, records, measures: MEASURES.iter().filter(is_known).collect() }
     }
 
     /// The mean over the seeds, and the sample standard deviation if there are several.
     fn statistics(&self, point: usize, measure: &Measure) -> Option<(f64, Option<f64>)> {
-        let values: Vec<f64> = self.records[point].iter().filter_map(|record| (measure.of)(record)).collect();
-        let mean = values.iter().sum::<f64>() / values.len() as f64;
-        let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
-        (!values.is_empty()).then(|| (mean, (values.len() > 1).then(|| (squares / (values.len() - 1) as f64).sqrt())))
+        let sample = Sample::of(self.records[point].iter().filter_map(|record| (measure.of)(record)))?;
+        Some((sample.mean, sample.deviation))
     }
 
     fn keys(&self) -> Vec<String> {
@@ -111,7 +112,8 @@ impl<'a> Results<'a> {
         let results = self.by_point(headings, |_, mean, deviation| vec![cell(mean), cell(deviation)]);
         let mut files = vec![("results.csv".into(), csv(results)), ("runs.csv".into(), csv(self.by_run()))];
         for (measure, (label, stem)) in self.measures.iter().filter_map(|measure| Some((measure, measure.plot?))) {
-            for (key, varied) in self.grid.varied.iter().enumerate().filter(|(_, varied)| varied.values.len() > 1) {
+            let keys = self.grid.varied.iter().enumerate();
+            for (key, varied) in keys.filter(|(_, varied)| varied.values.len() > 1 && varied.key != NETWORK) {
                 let words =
                     varied.key.split(|letter: char| !letter.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
                 let name = words.collect::<Vec<_>>().join("_");
@@ -123,7 +125,7 @@ impl<'a> Results<'a> {
 
     fn by_run(&self) -> Vec<Vec<String>> {
         let names = self.measures.iter().map(|measure| measure.name.into()).collect();
-        let rows = self.grid.runs.iter().zip(self.outcomes).map(|(run, outcome)| {
+        let rows = self.runs.iter().zip(self.outcomes).map(|(run, outcome)| {
             let values = self.measures.iter().map(|measure| cell(outcome.as_ref().ok().and_then(measure.of)));
             let seed = run.seed.map(|seed| seed.to_string()).unwrap_or_default();
             let failure = outcome.as_ref().err().cloned().unwrap_or_default();
@@ -134,7 +136,7 @@ impl<'a> Results<'a> {
 
     /// A measure against one key, with a series for each combination of the others.
     fn plot(&self, key: usize, measure: &Measure, label: &str) -> Figure {
-        let varied = self.grid.varied;
+        let varied = &self.grid.varied;
         let (axis, places) = axis(&varied[key].key, &varied[key].values);
         let mut lines: BTreeMap<Vec<(usize, usize)>, Vec<Point>> = BTreeMap::new();
         for (point, values) in self.grid.points.iter().enumerate() {
@@ -165,7 +167,8 @@ impl<'a> Results<'a> {
     }
 }
 
-fn cell(value: Option<f64>) -> String {
+/// A number for a CSV file.
+pub(super) fn cell(value: Option<f64>) -> String {
     value.map(|value| ((value * 1e4).round() / 1e4).to_string()).unwrap_or_default()
 }
 

@@ -12,12 +12,28 @@ const UNITS: [(&str, &str); 8] = [
     ("_bits", "bits"),
 ];
 
-/// Keys whose own words would not do, with their names and units.
-const KNOWN: [(&str, &str, &str); 33] = [
+/// Keys that need other words than their own, with their names and units.
+const KNOWN: [(&str, &str, &str); 49] = [
     ("sensor.rise_ms", "rise time constant", "ms"),
     ("sensor.decay_ms", "decay time constant", "ms"),
     ("sensor.slow_decay_ms", "slow decay time constant", "ms"),
     ("sensor.slow_share", "slow part", "share of photocurrent"),
+    ("sensor.decay_stretch", "decay stretch exponent", ""),
+    ("sensor.slow_rise_ms", "slow rise time constant", "ms"),
+    ("sensor.persistent_share", "persistent part", "share of photocurrent"),
+    ("sensor.facilitation", "facilitation", "share of first response"),
+    ("sensor.facilitation_ms", "facilitation time constant", "ms"),
+    ("sensor.nominal_decay_ms", "decay time that scenes are timed for", "ms"),
+    ("sensor.start_settled", "pixels settled on the first light", ""),
+    ("sensor.subtract_dark", "dark subtraction", ""),
+    ("sensor.fixed_array", "one fixed array", ""),
+    ("sensor.device_pairs", "pairs of devices", ""),
+    ("sensor.drift_variation", "drift exponent variation", "s.d. / mean"),
+    ("sensor.drift_time_s", "time since programming", "s"),
+    ("sensor.energy.adc_step_pj", "energy of an ADC step", "pJ"),
+    ("sensor.energy.bit_pj", "energy to read out a bit", "pJ"),
+    ("sensor.energy.mac_pj", "energy of a multiply-accumulate", "pJ"),
+    ("data.motion.brightness", "object brightness", "share of full light"),
     ("sensor.memory", "pixel memory", ""),
     ("sensor.variation", "pixel gain variation", "s.d. / mean"),
     ("sensor.dead_pixels", "dead pixels", "share of array"),
@@ -100,7 +116,7 @@ pub fn value(yaml: &str) -> String {
 /// As in `Decay time constant 20 ms`, for a legend.
 pub fn setting(key: &str, yaml: &str) -> String {
     let (name, unit) = quantity(key);
-    // A ratio's definition is no unit to put after a number.
+    // A unit of several words defines a ratio, and would read badly after a number.
     match (yaml.parse::<f64>(), unit) {
         (Err(_), _) => format!("{name}: {}", value(yaml)),
         (Ok(_), unit) if unit.is_empty() || unit.contains(' ') => format!("{name} {yaml}"),

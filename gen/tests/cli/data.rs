@@ -80,6 +80,33 @@ fn clips_of_any_length_play_through_the_sensor_in_order() {
 }
 
 #[test]
+fn animations_play_at_their_own_speed_unless_the_spec_sets_one() {
+    let project = Project::empty();
+    // A flash and then two dark frames, so the code shows how long the pixels had to decay.
+    for (clip, delay_ms) in [(0, 10), (1, 10), (2, 40), (3, 40)] {
+        let mut bytes = Vec::new();
+        let mut encoder = png::Encoder::new(&mut bytes, 4, 4);
+        encoder.set_animated(3, 0).and_then(|()| encoder.set_frame_delay(delay_ms, 1000)).unwrap();
+        let mut file = encoder.write_header().unwrap();
+        [[250 - clip; 16], [0; 16], [0; 16]].iter().for_each(|frame| file.write_image_data(frame).unwrap());
+        file.finish().unwrap();
+        project.write(&format!("clips/{delay_ms}ms/{clip}.png"), bytes);
+    }
+    let ideal = "sensor: {rise_ms: 0, variation: 0, read_noise_na: 0, bandwidth_hz: 0, white: 250}";
+    project.write("tiny.yaml", TINY.replace("frames.npz", "clips") + ideal);
+    let check = |options: &str, expected: [f32; 2]| {
+        let stderr = project.run(&format!("data tiny.yaml {options} -o out")).succeeds().stderr;
+        assert_eq!(stderr.contains("as their animations say"), options.is_empty(), "{stderr}");
+        let codes = project.array("out/test.npz");
+        let found = [codes[0].max(codes[16]), codes[0].min(codes[16])];
+        assert!(found.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 2.0), "{found:?}");
+    };
+    // 255 exp(-20/50) and 255 exp(-80/50), then 255 exp(-40/50).
+    check("", [171.0, 51.0]);
+    check("--set sensor.frame_ms=20", [114.0, 114.0]);
+}
+
+#[test]
 fn a_few_repeats_are_counted_and_many_are_an_error() {
     let project = Project::tiny();
     project.run("train tiny.yaml --test frames.npz -o out").fails(2, "200 of the 200 test frames repeat");

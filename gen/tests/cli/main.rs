@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod board;
 mod build;
+mod controls;
 mod data;
 mod judge;
 mod numbers;

@@ -33,7 +33,7 @@ pub(super) struct Header {
     pub fortran_order: bool,
 }
 
-/// An array whose header has been read and believed.
+/// An array whose header has been read and checked against the limits.
 pub(super) struct Array<R> {
     header: Header,
     body: R,
@@ -120,7 +120,7 @@ impl<R: Read> Array<R> {
         Ok(labels)
     }
 
-    /// Hands over the body in runs of whole elements; numbers and UTF-32 units are little-endian.
+    /// Passes on the body in runs of whole elements; numbers and UTF-32 units are little-endian.
     fn chunks(&mut self, mut take: impl FnMut(&Header, &[u8]) -> Result<(), Fault>) -> Result<(), Fault> {
         let header = &self.header;
         let mut left = header.dims.iter().product::<usize>() * header.element_bytes;

@@ -21,6 +21,8 @@ pub struct Clips {
     pub(super) values: Arc<Values>,
     /// The frames of each clip, the earliest first.
     pub(super) frames: Vec<Vec<usize>>,
+    /// The time between the frames of each clip, where its file gives it.
+    pub(super) frame_ms: Vec<Option<f32>>,
 }
 
 impl Clips {
@@ -35,6 +37,18 @@ impl Clips {
     /// The number of frames in a clip: at least 1.
     pub fn steps(&self, clip: usize) -> usize {
         self.frames[clip].len()
+    }
+
+    /// The time between a clip's frames, if its file gives it.
+    pub fn frame_ms(&self, clip: usize) -> Option<f32> {
+        self.frame_ms[clip]
+    }
+
+    /// The median of those times, if any clip has one.
+    pub fn median_frame_ms(&self) -> Option<f32> {
+        let mut times: Vec<f32> = self.frame_ms.iter().flatten().copied().collect();
+        times.sort_by(f32::total_cmp);
+        times.get(times.len() / 2).copied()
     }
 
     /// Whether any clip has only one frame.
@@ -55,6 +69,7 @@ impl Clips {
             classes: self.classes.clone(),
             values: self.values.clone(),
             frames: clips.iter().map(|&clip| self.frames[clip].clone()).collect(),
+            frame_ms: clips.iter().map(|&clip| self.frame_ms[clip]).collect(),
         }
     }
 

@@ -1,8 +1,10 @@
 //! What can be wrong with data, and with the settings that describe it.
 
+use std::fmt::Display;
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-/// Always the input's fault.
+/// Each of these is caused by bad input.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}: {message}", path.display())]
@@ -31,7 +33,15 @@ pub(crate) fn require(holds: bool, key: &'static str, message: impl ToString) ->
     if holds { Ok(()) } else { Err(Invalid { key, message: message.to_string() }) }
 }
 
-/// A reader's complaint, before the file's name is put in front of it.
+pub(crate) fn within<T: PartialOrd + Display>(
+    key: &'static str,
+    value: T,
+    range: RangeInclusive<T>,
+) -> Result<(), Invalid> {
+    require(range.contains(&value), key, format_args!("must be from {} to {}, not {value}", range.start(), range.end()))
+}
+
+/// What a reader found wrong, before the file's name is put in front of it.
 #[derive(Debug)]
 pub(crate) struct Fault(pub String);
 
@@ -40,7 +50,7 @@ impl Fault {
         Error::File { path: path.to_owned(), message: self.0 }
     }
 
-    pub fn within(self, place: impl std::fmt::Display) -> Self {
+    pub fn within(self, place: impl Display) -> Self {
         Self(format!("{place}: {}", self.0))
     }
 }
@@ -51,7 +61,7 @@ impl<E: std::error::Error> From<E> for Fault {
     }
 }
 
-/// Runs a reader, and names `path` in its complaint.
+/// Runs a reader, and names `path` in its error.
 pub(crate) fn reading<T>(path: &Path, read: impl FnOnce() -> Result<T, Fault>) -> Result<T, Error> {
     read().map_err(|fault| fault.at(path))
 }

@@ -11,7 +11,7 @@ pub struct Labels {
     samples: Vec<u32>,
     distinct: Vec<Label>,
     indices: HashMap<String, u32>,
-    /// Why they name no classes, if they are a regression's targets.
+    /// Why they cannot be classes, if they are a regression's targets.
     quantities: Option<String>,
 }
 
@@ -40,12 +40,12 @@ fn folded(text: &str) -> String {
 }
 
 impl Labels {
-    /// Targets for `count` samples that are no classes. Any use of them as classes is refused with `reason`.
+    /// Targets for `count` samples, which are not classes. Any use of them as classes is refused with `reason`.
     pub(super) fn quantities(count: usize, reason: String) -> Self {
         Self { samples: vec![0; count], quantities: Some(reason), ..Self::default() }
     }
 
-    /// Whether they are a regression's targets, and no classes.
+    /// Whether they are a regression's targets rather than classes.
     pub fn are_quantities(&self) -> bool {
         self.quantities.is_some()
     }

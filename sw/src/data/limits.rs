@@ -8,7 +8,7 @@ pub const MAX_FRAME_ELEMENTS: usize = 1 << 24;
 pub(super) const MAX_SAMPLES: usize = 1 << 24;
 pub const MAX_CLASSES: usize = 1 << 16;
 
-/// Above `ALWAYS_ADMITTED` bytes, data that packs more tightly than this is blank: a decompression bomb.
+/// Above `ALWAYS_ADMITTED` bytes, data that is compressed more than this is taken for a decompression bomb.
 const MAX_EXPANSION: u64 = 200;
 const ALWAYS_ADMITTED: u64 = 256 << 20;
 

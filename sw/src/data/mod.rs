@@ -9,6 +9,7 @@ mod idx;
 mod images;
 mod labels;
 mod limits;
+mod motion;
 mod npy;
 mod number;
 mod recordings;
@@ -24,6 +25,7 @@ pub use dataset::Dataset;
 pub use error::{Error, Invalid};
 pub use labels::Labels;
 pub use limits::{MAX_BYTES, MAX_CLASSES, MAX_FRAME_ELEMENTS};
+pub use motion::{DIRECTIONS, Motion};
 pub use npy::{Element, NpzWriter, write_npy};
 pub use samples::{Samples, load};
 pub use schema::Schema;
@@ -32,9 +34,11 @@ pub use split::{Provenance, Set, Split, split};
 pub use values::Values;
 
 pub(crate) use dataset::commonest_share;
-pub(crate) use error::{Fault, quote, reading, refuse, require};
+pub(crate) use error::{Fault, quote, reading, refuse, require, within};
 pub(crate) use labels::name_outputs;
 pub(crate) use split::groups;
 
+#[cfg(test)]
+pub(crate) mod damage;
 #[cfg(test)]
 mod tests;

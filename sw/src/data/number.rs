@@ -1,11 +1,16 @@
 //! Numbers as spreadsheets write them in different countries.
 
+use std::ops::RangeInclusive;
+
+/// The wide forms of ASCII, which Chinese and Japanese keyboards type.
+const FULL_WIDTH: RangeInclusive<char> = '\u{ff01}'..='\u{ff5e}';
+
 /// The mark before the fraction. The other of the two may group thousands.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Decimal {
     Point,
     Comma,
-    /// No cell settles it, so `1,234` and `1.234` are refused.
+    /// No cell shows which it is, so `1,234` and `1.234` are refused.
     Unknown,
 }
 
@@ -24,6 +29,7 @@ impl Decimal {
 
     pub fn parse(self, cell: &str) -> Option<f64> {
         match self {
+            _ if cell.contains(|letter| FULL_WIDTH.contains(&letter)) => self.parse(&narrow(cell)),
             // Thousands are not grouped before an exponent, so either mark is clear there.
             _ if cell.contains(['e', 'E']) => cell.parse().ok().or_else(|| spelled(&cell.replace('.', ","), ',', '.')),
             Self::Unknown if cell.contains(['.', ',']) => None,
@@ -36,6 +42,13 @@ impl Decimal {
 /// Whether the cell is a number under either mark. NaN is one, so that it is refused and not taken for a heading.
 pub(crate) fn is_number(cell: &str) -> bool {
     Decimal::Point.parse(cell).or_else(|| Decimal::Comma.parse(cell)).is_some()
+}
+
+/// Other compatibility forms stay as they are, so that `10²` is not read as 102.
+fn narrow(cell: &str) -> String {
+    let plain =
+        |letter| if FULL_WIDTH.contains(&letter) { char::from((u32::from(letter) - 0xfee0) as u8) } else { letter };
+    cell.chars().map(plain).collect()
 }
 
 fn spelled(cell: &str, decimal: char, thousands: char) -> Option<f64> {
@@ -55,4 +68,9 @@ fn spelled(cell: &str, decimal: char, thousands: char) -> Option<f64> {
         plain = format!("{plain}.{fraction}");
     }
     plain.parse().ok()
+}
+
+#[test]
+fn full_width_digits_are_digits_and_raised_ones_are_not() {
+    assert_eq!(["－１．５", "２ｅ３", "１０²"].map(|cell| Decimal::Point.parse(cell)), [Some(-1.5), Some(2e3), None]);
 }

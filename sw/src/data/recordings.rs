@@ -9,6 +9,8 @@ use std::path::{Path, PathBuf};
 /// The files of one clip, each with its frames among those of all the files.
 pub(super) struct Clip<'a> {
     path: &'a Path,
+    /// The time between frames, if the clip is an animation that gives it.
+    pub frame_ms: Option<f32>,
     files: Vec<(&'a Path, Range<usize>)>,
 }
 
@@ -16,12 +18,12 @@ pub(super) struct Clip<'a> {
 /// Any other still is a clip of one frame.
 pub(super) fn clips(files: &[ImageFile], depth: usize) -> Vec<Clip<'_>> {
     let (mut clips, mut indices, mut start) = (Vec::new(), HashMap::new(), 0);
-    for ImageFile { path: file, frames } in files {
+    for ImageFile { path: file, frames, frame_ms } in files {
         let folder = file.parent().filter(|folder| *frames == 1 && folder.iter().count() >= depth);
         let path = folder.unwrap_or(file);
         let index = *indices.entry(path).or_insert(clips.len());
         if index == clips.len() {
-            clips.push(Clip { path, files: Vec::new() });
+            clips.push(Clip { path, frame_ms: *frame_ms, files: Vec::new() });
         }
         clips[index].files.push((file.as_path(), start..start + frames));
         start += frames;

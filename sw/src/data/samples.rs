@@ -243,7 +243,7 @@ impl Samples {
         reading(&self.labels_path, || labels.check_order(classes, &folders))
     }
 
-    /// Makes a clip of every folder of stills. If such a folder is at the top, its name is then no label.
+    /// Makes a clip of every folder of stills. If such a folder is at the top, its name is then not a label.
     pub(super) fn take_folders_as_clips(&mut self) {
         if self.files.iter().any(|file| file.frames == 1 && file.path.iter().count() <= CLIP_DEPTH) {
             (self.clip_depth, self.labels) = (0, None);
@@ -294,12 +294,13 @@ impl Samples {
         classes: &[String],
     ) -> Result<(Clips, Option<Vec<u32>>), Error> {
         let steps = self.steps(frame);
+        let clips = recordings::clips(&self.files, self.clip_depth);
         let frames: Vec<Vec<usize>> = if self.files.is_empty() {
             (0..self.frames()).map(|sample| (sample * steps..(sample + 1) * steps).collect()).collect()
         } else {
-            let clips = recordings::clips(&self.files, self.clip_depth);
             reading(&self.path, || clips.iter().map(recordings::Clip::frames).collect())?
         };
+        let frame_ms = (0..frames.len()).map(|clip| clips.get(clip)?.frame_ms).collect();
         if steps > 1 {
             self.dims = vec![steps * frame.elements()];
         }
@@ -308,7 +309,7 @@ impl Samples {
         let Dataset { values, labels, classes, .. } =
             self.into_dataset(Shape { height: steps * frame.height, ..frame }, classes)?;
         let labels = labels.map(of_clips);
-        Ok((Clips { shape: frame, labels, classes, values: Arc::new(values), frames }, recordings))
+        Ok((Clips { shape: frame, labels, classes, values: Arc::new(values), frames, frame_ms }, recordings))
     }
 
     fn steps(&self, frame: Shape) -> usize {

@@ -2,9 +2,8 @@
 
 use super::samples::{Part, has_parts, labels_beside, load_part};
 use super::split::shuffled;
-use super::{Clips, Error, Fault, Invalid, Samples, Schema, Set, Split, name_outputs, quote, require};
+use super::{Clips, Error, Fault, Invalid, Motion, Samples, Schema, Set, Split, name_outputs, quote, require};
 use crate::graph::Shape;
-use crate::sensor::Motion;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet, HashSet};

@@ -50,7 +50,14 @@ pub fn split(all: Dataset, fraction: f64, seed: u64) -> Split {
 impl Split {
     /// Refuses a test set that largely repeats the training set.
     pub fn check_repeats(&self) -> Result<(), Error> {
-        let (repeated, frames) = (self.provenance.repeated_frames, self.test.frames());
+        self.provenance.check_repeats(self.test.frames())
+    }
+}
+
+impl Provenance {
+    /// The same, for a test set of this many frames.
+    pub(crate) fn check_repeats(&self, frames: usize) -> Result<(), Error> {
+        let repeated = self.repeated_frames;
         if repeated as f64 <= MOST_REPEATED * frames as f64 {
             return Ok(());
         }
@@ -63,7 +70,7 @@ impl Split {
 }
 
 impl<T: Set> Split<T> {
-    /// Two sets that came apart. `recordings` numbers the recording of each training sample.
+    /// Two sets that the user gave separately. `recordings` numbers the recording of each training sample.
     pub(super) fn given(train: T, test: T, recordings: Option<&[u32]>) -> Self {
         let digests = train.digests();
         let known: HashSet<&u64> = digests.iter().collect();
@@ -118,7 +125,7 @@ pub(crate) fn groups(digests: &[u64], recordings: Option<&[u32]>) -> Vec<u32> {
     }
     let mut joined = UnionFind::<u32>::new(count);
     for holders in copies() {
-        // A frame that is more widespread than that, such as a blank one, is no sign of a copy.
+        // A frame that is more widespread than that, such as a blank one, does not show that a recording is a copy.
         let is_copy = |(_, holder): &&(u64, u32)| holders.len() <= usual_spread[*holder as usize];
         let original = holders.iter().find(|holder| !is_copy(holder)).unwrap_or(&holders[0]);
         for copy in holders.iter().filter(is_copy) {

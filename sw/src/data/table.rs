@@ -60,7 +60,7 @@ impl<'a> Table<'a> {
         let mut best = None;
         for separator in SEPARATORS {
             let ((known, numbers), header_line, header) = layout(&head(text, separator)?, &is_header);
-            // Split at its spaces, a title may pass for a header.
+            // Split at its spaces, a title may look like a header.
             let score = (known && separator != b' ', numbers);
             if best.as_ref().is_none_or(|(best, _)| score > *best) {
                 best = Some((score, Self { text, separator, decimal: Decimal::Point, header, header_line }));

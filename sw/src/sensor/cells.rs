@@ -36,6 +36,12 @@ impl Sensor {
         let error = self.programming_error * (1.0 + rest.unwrap_or(0.0));
         Cells { rest, error, drift: (drift, drift * self.drift_variation) }
     }
+
+    /// The standard deviation of a cell's responsivity as programmed, as a share of the largest level.
+    pub fn cell_error(&self) -> f32 {
+        let Cells { rest, error, .. } = self.cells(false);
+        if rest.is_some() { error * 2_f32.sqrt() } else { error }
+    }
 }
 
 impl Cells {
@@ -49,11 +55,6 @@ impl Cells {
             None => (device(level), 0.0),
         };
         Cell { responsivity: positive - negative, size: positive.abs() + negative.abs() }
-    }
-
-    /// The standard deviation of a cell's responsivity as programmed.
-    pub fn error(&self) -> f32 {
-        if self.rest.is_some() { self.error * 2_f32.sqrt() } else { self.error }
     }
 
     /// The [`Cell::size`] at half the largest level.

@@ -1,7 +1,7 @@
 //! The `sensor:` section of a spec.
 
-use super::{Kernel, Levels, within};
-use crate::data::{Error, Invalid, require};
+use super::{Energy, Kernel, Levels};
+use crate::data::{Error, Invalid, require, within};
 use crate::graph::Shape;
 use crate::window::{Axis, Window};
 use schemars::JsonSchema;
@@ -13,6 +13,7 @@ pub(super) const MIN_STRETCH: f32 = 0.1;
 pub(super) const MAX_FACILITATION: f32 = 10.0;
 pub(super) const MAX_KERNEL_SIDE: usize = 15;
 pub(super) const MAX_MAPS: usize = 64;
+const MAX_STACKED_FRAMES: usize = 64;
 const MAX_CURRENT_NA: f32 = 1e9;
 
 /// The optoelectronic front end. The defaults are assumptions, and describe no measured device.
@@ -85,12 +86,18 @@ pub struct Sensor {
     pub adc_bits: u32,
     /// The current of the ADC's largest code. Unless given, it follows from the kernel.
     pub adc_full_scale_na: Option<f32>,
-    /// The time between the frames of a sequence, and between the two readings of a difference.
-    pub frame_ms: f32,
+    /// The decay time that scenes are timed for where nothing else times them: the sensor's own unless given.
+    pub nominal_decay_ms: Option<f32>,
+    /// The time between frames. Unless given, it is an animation's own, or else suits the scene and the decay.
+    pub frame_ms: Option<f32>,
     /// Converts the change in current over the last `frame_ms`.
     pub frame_difference: bool,
+    /// Reads this many frames for each inference, and gives them to the network as channels.
+    pub stacked_frames: usize,
     /// The value in a data file that means full light: unless given, the training set's largest, hot pixels aside.
     pub white: Option<f32>,
+    /// The constants of the energy estimate.
+    pub energy: Energy,
 }
 
 impl Default for Sensor {
@@ -129,9 +136,12 @@ impl Default for Sensor {
             drift_time_s: 86400.0,
             adc_bits: 8,
             adc_full_scale_na: None,
-            frame_ms: 20.0,
+            nominal_decay_ms: None,
+            frame_ms: None,
             frame_difference: false,
+            stacked_frames: 1,
             white: None,
+            energy: Energy::default(),
         }
     }
 }
@@ -174,7 +184,16 @@ impl Sensor {
         within("drift_time_s", self.drift_time_s, 1.0..=1e10)?;
         within("adc_bits", self.adc_bits, 2..=16)?;
         within("adc_full_scale_na", self.adc_full_scale_na.unwrap_or(1.0), 1e-6..=MAX_CURRENT_NA)?;
-        within("frame_ms", self.frame_ms, 1e-6..=MAX_TIME_MS)?;
+        within("nominal_decay_ms", self.nominal_decay_ms.unwrap_or(0.0), 0.0..=MAX_TIME_MS)?;
+        within("frame_ms", self.frame_ms.unwrap_or(1.0), 1e-6..=MAX_TIME_MS)?;
+        within("stacked_frames", self.stacked_frames, 1..=MAX_STACKED_FRAMES)?;
+        let is_plain = self.kernel.is_none() && !self.frame_difference;
+        require(
+            self.stacked_frames == 1 || is_plain,
+            "stacked_frames",
+            "needs `kernel: none`, and no `frame_difference`",
+        )?;
+        self.energy.check()?;
         within("white", self.white.unwrap_or(1.0), 1e-15..=1e15)?;
         self.levels.check()?;
         if self.device_pairs {
@@ -184,8 +203,14 @@ impl Sensor {
         self.kernel.check(&self.responsivities())
     }
 
+    /// The shape of the pixels' currents: a pixel has its channels for each stacked frame, the earliest first.
+    pub(super) fn stacked(&self, array: Shape) -> Shape {
+        Shape { channels: array.channels * self.stacked_frames, ..array }
+    }
+
     /// The shape of the ADC's frames, for an array of this shape.
     pub fn output(&self, array: Shape) -> Shape {
+        let array = self.stacked(array);
         let channels = if self.kernel.is_trained() { self.maps } else { self.kernel.matrices().len() * array.channels };
         Shape::new(array.height.div_ceil(self.stride), array.width.div_ceil(self.stride), channels)
     }

@@ -10,7 +10,7 @@ pub(super) enum Purpose {
     FixedArray,
 }
 
-/// A generator for each frame keeps results apart from the thread count, and scenes apart from the device.
+/// A generator for each frame makes results independent of the thread count, and scenes independent of the device.
 pub(super) fn stream(seed: u64, purpose: Purpose, set: usize, frame: usize) -> ChaCha8Rng {
     let mut random = ChaCha8Rng::seed_from_u64(seed);
     random.set_stream((purpose as u64) << 56 | (set as u64) << 48 | frame as u64);

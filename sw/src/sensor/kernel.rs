@@ -115,8 +115,9 @@ impl Sensor {
     pub fn program(&self, array: Shape) -> Option<Matrix> {
         let levels = if self.kernel.is_none() { vec![0.0, 1.0] } else { self.responsivities() };
         let maps: Vec<f32> = self.kernel.matrices().iter().flat_map(|rows| snap(&rows.concat(), &levels)).collect();
-        let responsivities = maps.repeat(array.channels);
-        (!maps.is_empty()).then(|| Matrix { window: self.window(array), groups: array.channels, responsivities })
+        let groups = self.stacked(array).channels;
+        let responsivities = maps.repeat(groups);
+        (!maps.is_empty()).then(|| Matrix { window: self.window(array), groups, responsivities })
     }
 
     /// The level to program into each cell, as CSV. Levels are numbered from 0 in ascending order.
@@ -146,7 +147,7 @@ fn snap(wanted: &[f32], levels: &[f32]) -> Vec<f32> {
     let peak = wanted.iter().fold(0.0, |peak: f32, entry| peak.max(entry.abs()));
     let at = |scale: f32| wanted.iter().map(move |entry| levels[nearest(levels, entry / peak * scale)]);
     let error = |scale: f32| at(scale).zip(wanted).map(|(level, entry)| (level / scale - entry / peak).powi(2)).sum();
-    // Errors under a thousandth count as a tie, which the stronger signal wins.
+    // Errors under a thousandth count as a tie, and then the larger scale is taken.
     let cost = |scale: f32| f32::sqrt(error(scale)) - 1e-3 * scale;
     let scales = levels.iter().map(|level| level.abs()).filter(|&scale| scale >= 0.5);
     let best = scales.map(|scale| (cost(scale), scale)).min_by(|a, b| a.0.total_cmp(&b.0));

@@ -1,8 +1,7 @@
 //! The responsivities that a cell can be programmed to.
 
-use super::within;
 use crate::data::table::{Table, with_text};
-use crate::data::{Error, Fault, Invalid, refuse, require};
+use crate::data::{Error, Fault, Invalid, refuse, require, within};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::path::{Path, PathBuf};

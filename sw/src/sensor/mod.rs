@@ -5,9 +5,9 @@
 //! ```
 //!
 //! ```
-//! use sw::{data::Source, graph::Shape, sensor};
+//! use sw::{data::{Motion, Source}, graph::Shape, sensor};
 //!
-//! let motion = sensor::Motion { train: 80, test: 16, ..Default::default() };
+//! let motion = Motion { train: 80, test: 16, ..Default::default() };
 //! let source = Source { motion: Some(motion), ..Default::default() };
 //! let data = sensor::acquire(&source, None, Shape::new(28, 28, 1), 8, 0)?;
 //! assert_eq!(data.test.frames(), 16);
@@ -15,6 +15,7 @@
 //! ```
 
 mod cells;
+mod cost;
 mod device;
 mod draws;
 mod experiment;
@@ -22,23 +23,21 @@ mod kernel;
 mod levels;
 mod motion;
 mod pixels;
+mod programmed;
 mod pulse;
 mod readout;
+mod sequence;
+mod timing;
 
+pub use cost::{Cost, Energy};
 pub use device::Sensor;
-pub use experiment::{Experiment, Programmed, acquire};
+pub use experiment::{Experiment, acquire};
 pub use kernel::{Kernel, KernelName, Matrix};
 pub use levels::Levels;
-pub use motion::{DIRECTIONS, Motion};
+pub use programmed::Programmed;
 pub use pulse::{Estimate, Pulse, Trace, TraceFormat};
 
-use crate::data::{Invalid, require};
-use std::fmt::Display;
-use std::ops::RangeInclusive;
-
-fn within<T: PartialOrd + Display>(key: &'static str, value: T, range: RangeInclusive<T>) -> Result<(), Invalid> {
-    require(range.contains(&value), key, format_args!("must be from {} to {}, not {value}", range.start(), range.end()))
-}
-
+#[cfg(test)]
+mod fuzz;
 #[cfg(test)]
 mod tests;

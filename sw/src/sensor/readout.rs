@@ -23,6 +23,13 @@ impl Sensor {
     /// The ADC behind `matrix`, with its scale as a share of [`Self::unit_na`]. Zero current is code 0.
     /// A trained kernel's range is set before training, and does not depend on `matrix`.
     pub fn adc(&self, array: Shape, matrix: Option<&Matrix>) -> Format {
+        let (full_scale_na, signed) = self.adc_range(array, matrix);
+        let codes = Format::new(self.adc_bits, signed, 1.0, 0);
+        Format { scale: full_scale_na / self.unit_na() / codes.high as f32, ..codes }
+    }
+
+    /// The current of the largest code in nA, and whether codes can be negative.
+    pub(super) fn adc_range(&self, array: Shape, matrix: Option<&Matrix>) -> (f32, bool) {
         let (largest_sum, negative) = match matrix.filter(|_| !self.kernel.is_trained()) {
             Some(Matrix { window, responsivities, .. }) => {
                 let sum = |map: &[f32], sign: f32| map.iter().map(|cell| (cell * sign).max(0.0)).sum::<f32>();
@@ -32,10 +39,10 @@ impl Sensor {
             None => (((self.window(array).taps() * array.channels) as f32).sqrt(), self.responsivities()[0] < 0.0),
         };
         let dark_na = if self.subtract_dark { 0.0 } else { self.dark_current_na };
-        let lit_na = self.photocurrent_na * (1.0 + self.facilitation) + dark_na;
+        let facilitation = if self.memory { self.facilitation } else { 0.0 };
+        let lit_na = self.photocurrent_na * (1.0 + facilitation) + dark_na;
         let full_scale_na = self.adc_full_scale_na.unwrap_or(largest_sum * lit_na.abs().max(dark_na));
-        let codes = Format::new(self.adc_bits, negative || lit_na < 0.0 || self.frame_difference, 1.0, 0);
-        Format { scale: full_scale_na / self.unit_na() / codes.high as f32, ..codes }
+        (full_scale_na, negative || lit_na < 0.0 || self.frame_difference)
     }
 
     /// The variance of one output, when `flow` is the sum of the sizes of its cells' currents.
@@ -45,19 +52,28 @@ impl Sensor {
         shot * flow + readings * (self.read_noise_na / self.unit_na()).powi(2)
     }
 
-    pub(super) fn watch(&self, scene: &impl Scene, array: Shape, draws: &mut Draws) -> Reading {
-        let mut pixels = Pixels::new(self, scene, array.elements());
-        let earlier = self.frame_difference.then(|| pixels.run((scene.duration_ms() - self.frame_ms).max(0.0)));
-        let mut signal = pixels.run(scene.duration_ms());
+    pub(super) fn watch(&self, scene: &impl Scene, frame_ms: f32, array: Shape, draws: &mut Draws) -> Reading {
+        let (mut pixels, end_ms) = (Pixels::new(self, scene, array.elements()), scene.duration_ms());
+        let mut before_end = |ms: f32| pixels.run((end_ms - ms).max(0.0));
+        let earlier = self.frame_difference.then(|| before_end(frame_ms));
+        let gap_ms = if self.stacked_frames > 1 { self.stack_gap_ms(end_ms, frame_ms) } else { 0.0 };
+        let frames = Vec::from_iter((0..self.stacked_frames).rev().map(|gaps| before_end(gaps as f32 * gap_ms)));
         let (dark, sign) = (self.dark_current_na / self.unit_na(), self.photocurrent_na.signum());
         let (kept_dark, random) = (if self.subtract_dark { 0.0 } else { dark }, draws.array());
-        let mut flow = vec![0.0; signal.len()];
-        for (pixel, (signal, flow)) in signal.iter_mut().zip(&mut flow).enumerate() {
+        let gain = |_| {
             let dead = self.dead_pixels > 0.0 && random.random::<f32>() < self.dead_pixels;
-            let gain = if dead { 0.0 } else { (1.0 + normal(random, self.variation)).max(0.0) };
-            let (now, before) = (sign * *signal, earlier.as_ref().map(|earlier| sign * earlier[pixel]));
-            *signal = gain * (now + kept_dark - before.map_or(0.0, |before| before + kept_dark));
-            *flow = gain * ((now + dark).abs() + before.map_or(0.0, |before| (before + dark).abs()));
+            if dead { 0.0 } else { (1.0 + normal(random, self.variation)).max(0.0) }
+        };
+        let gains: Vec<f32> = (0..array.elements()).map(gain).collect();
+        let [mut signal, mut flow] = [(); 2].map(|()| Vec::with_capacity(frames.len() * gains.len()));
+        for pixel in (0..gains.len()).step_by(array.channels) {
+            for frame in &frames {
+                for at in pixel..pixel + array.channels {
+                    let (now, before) = (sign * frame[at], earlier.as_ref().map(|earlier| sign * earlier[at]));
+                    signal.push(gains[at] * (now + kept_dark - before.map_or(0.0, |before| before + kept_dark)));
+                    flow.push(gains[at] * ((now + dark).abs() + before.map_or(0.0, |before| (before + dark).abs())));
+                }
+            }
         }
         Reading { signal, flow }
     }

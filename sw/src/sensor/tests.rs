@@ -1,5 +1,5 @@
 use super::*;
-use crate::data::{Dataset, NpzWriter, Source, Split, Values};
+use crate::data::{Dataset, Motion, NpzWriter, Source, Split, Values};
 use crate::graph::Shape;
 use std::fs::File;
 
@@ -171,7 +171,7 @@ fn a_pair_of_devices_takes_its_steps_from_the_potentiation_curve() {
 }
 
 #[test]
-fn only_the_test_set_meets_the_drift() {
+fn only_the_test_set_has_drifted() {
     let drifting = Sensor { drift_exponent: 0.5, drift_variation: 0.0, drift_time_s: 25.0, ..ideal() };
     let sensor = Sensor { kernel: Kernel::Matrix(vec![vec![1.0]]), ..drifting };
     let Split { train, test, .. } = play(&sensor, Shape::new(1, 1, 1), &[1.0], 1).unwrap();
@@ -194,14 +194,55 @@ fn a_fixed_array_keeps_its_flaws_and_draws_its_noise_afresh() {
 
 #[test]
 fn a_scene_lasts_four_decay_times_unless_it_is_set() {
-    let lasts = |sensor: Sensor| Motion::default().duration_before(&sensor);
+    let lasts = |sensor: Sensor| sensor.duration_ms(&Motion::default());
     assert_eq!(
         [50.0, 9000.0, 1e9, 0.0].map(|decay_ms| lasts(Sensor { decay_ms, ..ideal() })),
         [200.0, 36e3, 36e5, 200.0]
     );
     // 0.7 exp(-t/50) + 0.3 exp(-t/500) is 1/e at 88.5 ms.
     assert!((lasts(Sensor { slow_decay_ms: Some(500.0), ..ideal() }) / 4.0 - 88.5).abs() < 1.0);
-    assert_eq!(Motion { duration_ms: Some(7.0), ..Motion::default() }.duration_before(&ideal()), 7.0);
+    assert_eq!(ideal().duration_ms(&Motion { duration_ms: Some(7.0), ..Motion::default() }), 7.0);
+    assert_eq!(lasts(Sensor { nominal_decay_ms: Some(3.0), ..ideal() }), 12.0);
+}
+
+#[test]
+fn a_slow_device_watches_slower_scenes_unless_the_speed_is_set() {
+    let fast = Sensor { frame_difference: true, ..ideal() };
+    let slow = Sensor { rise_ms: 256.0, decay_ms: 6400.0, ..fast.clone() };
+    let of_motion = |sensor| acquire(&moving(8, 8), Some(sensor), ARRAY, 8, 0).unwrap().test;
+    assert_eq!(of_motion(&slow), of_motion(&fast));
+    // The slow device gets frames of 640 ms: 127 (1 - exp(-2.5)) (exp(-0.2) - exp(-0.1)).
+    let of_clip = |sensor| codes(&sensor, Shape::new(1, 1, 1), &[1.0, 0.0, 0.0]);
+    assert_eq!([fast, slow.clone(), Sensor { frame_ms: Some(20.0), ..slow }].map(of_clip), [[-28.0], [-10.0], [0.0]]);
+}
+
+#[test]
+fn stacked_frames_span_the_decay_time_or_the_clip() {
+    // Two pixels of two channels, over seven frames.
+    let light = Vec::from_iter((0..28).map(|at| (10 * (at / 4) + at % 4) as f32 / 255.0));
+    let stack = |decay_ms| {
+        let [_, sensor] = Sensor { decay_ms, frame_ms: Some(20.0), ..ideal() }.conventional(3);
+        codes(&sensor, Shape::new(1, 2, 2), &light)
+    };
+    assert_eq!(stack(10.0), [40, 41, 50, 51, 60, 61, 42, 43, 52, 53, 62, 63].map(|code| code as f32));
+    assert_eq!(stack(80.0)[..6], [20.0, 21.0, 40.0, 41.0, 60.0, 61.0]);
+    assert_eq!(stack(9000.0)[..6], [0.0, 1.0, 30.0, 31.0, 60.0, 61.0]);
+}
+
+#[test]
+fn a_changed_device_keeps_the_programmed_adc_and_the_scenes() {
+    let (source, nominal) = (moving(8, 8), named(KernelName::SobelX, ideal()));
+    let (experiment, matrix) =
+        (Experiment::new(&source, &nominal, ARRAY, 8, 0).unwrap(), nominal.program(ARRAY).unwrap());
+    let (before, programmed) = (experiment.codes(&matrix).unwrap().test, experiment.programmed(matrix));
+    let test = |sensor: Sensor| programmed.test_set(&source, &sensor, 8).unwrap();
+    assert_eq!(test(nominal.clone()), before);
+    let halved = all(&test(Sensor { photocurrent_na: 5.0, ..nominal.clone() }));
+    assert!(halved.iter().zip(all(&before)).all(|(half, whole)| (2.0 * half - whole).abs() <= 1.0));
+    let slower = Sensor { decay_ms: 500.0, ..nominal };
+    let same_speed =
+        Source { motion: Some(Motion { duration_ms: Some(200.0), ..source.motion.clone().unwrap() }), ..moving(8, 8) };
+    assert_eq!(test(slower.clone()), acquire(&same_speed, Some(&slower), ARRAY, 8, 0).unwrap().test);
 }
 
 #[test]
@@ -291,7 +332,13 @@ fn the_last_instant_of_a_scene_does_not_depend_on_its_class() {
     use pixels::Scene;
     use rand::SeedableRng;
     let last = |class| {
-        let scene = Motion::default().scene(ARRAY, 200.0, class, &mut rand_chacha::ChaCha8Rng::seed_from_u64(3));
+        let scene = motion::Crossing::draw(
+            &Motion::default(),
+            ARRAY,
+            200.0,
+            class,
+            &mut rand_chacha::ChaCha8Rng::seed_from_u64(3),
+        );
         let mut light = vec![0.0; ARRAY.elements()];
         scene.light(scene.duration_ms(), &mut light);
         light

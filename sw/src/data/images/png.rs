@@ -34,7 +34,7 @@ pub fn decode(file: Reader, reel: &mut Reel) -> Result<(), Fault> {
     };
     let Some(animation) = animation else { return reel.push(&raster, &next()?.0, 0.0) };
     if has_cover {
-        // An image for viewers that cannot animate, and no part of the animation.
+        // An image for viewers that cannot animate, which is not part of the animation.
         next()?;
     }
     let mut canvas = Canvas::new(raster.height, raster.width, channels);

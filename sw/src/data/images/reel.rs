@@ -59,6 +59,15 @@ impl Raster {
     }
 }
 
+/// A whole file.
+pub struct Decoded {
+    pub values: Values,
+    pub depth: String,
+    /// The mean time between frames, if the file is an animation that gives it.
+    pub frame_ms: Option<f32>,
+}
+
+/// Collects a file's frames.
 pub struct Reel<'a> {
     shape: Shape,
     budget: &'a Budget,
@@ -116,16 +125,20 @@ impl<'a> Reel<'a> {
         self.values.extend(&frame, 0)
     }
 
-    /// The frames and their depth. Programs save a run of equal frames as one with a longer delay, so a frame is
+    /// Programs save a run of equal frames as one with a longer delay, so a frame is
     /// repeated for as many of the shortest delay as it lasts.
-    pub fn finish(self) -> Result<(Values, String), Fault> {
+    pub fn finish(self) -> Result<Decoded, Fault> {
         let Some(depth) = self.depth.filter(|_| !self.delays.is_empty()) else { refuse!("the file has no frames") };
         let step = self.delays.iter().copied().filter(|&delay| delay > 0.0).fold(f64::INFINITY, f64::min);
         // GIF counts in hundredths of a second, so even steps may come as 0.02 and 0.03: a half rounds down.
         let repeats: Vec<u64> = self.delays.iter().map(|delay| ((delay / step + 0.49) as u64).max(1)).collect();
         let extra = repeats.iter().sum::<u64>() - repeats.len() as u64;
+        let timed = self.delays.iter().zip(&repeats).filter(|(delay, _)| **delay > 0.0);
+        let (seconds, frames) =
+            timed.fold((0.0, 0), |(seconds, frames), (delay, count)| (seconds + delay, frames + count));
+        let frame_ms = (frames > 1).then(|| (1e3 * seconds / frames as f64) as f32);
         if extra == 0 {
-            return Ok((self.values, depth));
+            return Ok(Decoded { values: self.values, depth, frame_ms });
         }
         let mut frame = vec![0.0; self.shape.elements()];
         self.budget.spend(extra.saturating_mul(frame.len() as u64).min(u64::from(u32::MAX) * 2))?;
@@ -134,6 +147,6 @@ impl<'a> Reel<'a> {
             self.values.read(index * frame.len(), &mut frame);
             (0..count).try_for_each(|_| values.extend(&frame, 0))?;
         }
-        Ok((values, depth))
+        Ok(Decoded { values, depth, frame_ms })
     }
 }

@@ -79,6 +79,8 @@ fn a_folder_a_stack_and_an_animation_give_the_same_clip() {
         let frames = Vec::from_iter((0..clips.steps(clip)).map(|step| pixels(&clips, clip, step)));
         assert_eq!(frames, SHOWN.map(|frame| frame.map(f32::from)), "clip {clip}");
     }
+    let times = Vec::from_iter((0..6).map(|clip| clips.frame_ms(clip).map(f32::round)));
+    assert_eq!(times, [None, None, Some(35.0), Some(33.0), Some(33.0), None]);
     assert_eq!(files.read("set", SQUARE).unwrap().frames(), 21);
     assert_eq!(files.read("set/b/1.gif", SQUARE).unwrap().values, Values::Bytes(SHOWN.concat()));
 }
@@ -168,7 +170,8 @@ fn hot_pixels_do_not_set_white_and_small_objects_do() {
         let mut values = Vec::from_iter((0..3 * 400).map(|at| background * (at % 3) as f32 / 2.0));
         bright.iter().for_each(|&at| values[at] = 60000.0);
         let (values, frames) = (std::sync::Arc::new(values.into()), vec![vec![0], vec![1, 2]]);
-        Clips { shape: Shape::new(20, 20, 1), labels: None, classes: Vec::new(), values, frames }.white()
+        Clips { shape: Shape::new(20, 20, 1), labels: None, classes: Vec::new(), values, frames, frame_ms: Vec::new() }
+            .white()
     };
     assert_eq!(white(900.0, &[]), 900.0);
     assert_eq!(white(900.0, &[0, 777]), 900.0);

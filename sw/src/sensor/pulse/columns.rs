@@ -118,7 +118,7 @@ impl Choice<'_> {
         }
     }
 
-    /// The best of `columns` for the photocurrent, and whether that settles it.
+    /// The best of `columns` for the photocurrent, and whether it is clearly the best.
     fn currents(&self, mut columns: Vec<usize>) -> (Vec<usize>, bool) {
         let merit = |&column: &usize| {
             let heading = &self.headings[column];
@@ -188,7 +188,7 @@ impl Choice<'_> {
         labels.join(", ") + if columns.len() > LISTED { " and more" } else { "" }
     }
 
-    /// A word that picks the column, and that a shell leaves alone: its name, or else its number.
+    /// A word that picks the column, and that needs no quotes in a shell: its name, or else its number.
     fn selector(&self, column: usize) -> String {
         let name = &self.headings[column].name;
         let is_word = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');

@@ -1,4 +1,4 @@
-//! Rough readings of a trace's pulses, from which the fit starts.
+//! Rough estimates of a trace's pulses, from which the fit starts.
 
 use super::{median, noise};
 
@@ -19,7 +19,7 @@ pub(super) struct Guess {
     pub pulses: Vec<[f64; 2]>,
 }
 
-/// Readings for either sign, with and without a sloping baseline, at several degrees of smoothing.
+/// Guesses for either sign, with and without a sloping baseline, at several degrees of smoothing.
 /// Of those that agree in sign, slope and count of pulses, the finest and the coarsest are kept.
 pub(super) fn guesses(times: &[f64], currents: &[f64]) -> Vec<Guess> {
     let (mut found, noise) = (Vec::<Guess>::new(), noise(currents));

@@ -4,7 +4,6 @@ use super::units::{CURRENT, TIME};
 use crate::data::Fault;
 use crate::data::table::{Table, is_number};
 use std::collections::VecDeque;
-use unicode_normalization::UnicodeNormalization;
 
 const SEPARATORS: [u8; 5] = *b"\t;|, ";
 /// The separator is judged on this many rows, and this many are kept of a preamble.
@@ -33,7 +32,7 @@ struct Row {
 
 /// The rows that have something in them, less any empty cells at their ends.
 fn rows(text: &str, separator: u8) -> impl Iterator<Item = Row> {
-    // Line by line, so that a stray quote in a preamble cannot swallow the readings.
+    // Line by line, so that a stray quote in a preamble cannot take in the readings as one cell.
     let mut start = 0;
     text.split_inclusive(['\r', '\n']).filter_map(move |line| {
         let (mut is_quoted, end) = (false, start + line.len());
@@ -81,8 +80,7 @@ pub(super) fn blocks(text: &str) -> Vec<Block<'_>> {
         let end = readings.last().map(|row| row.end).or(first.last().map(|row| row.end));
         // Headings may hold numbers too, but not in the first column of numbers.
         let column = first.last().and_then(|row| row.cells.iter().position(|cell| is_number(cell))).unwrap_or(0);
-        let is_value = |cell: &String| is_number(&cell.nfkc().collect::<String>());
-        let start = first.iter().position(|row| row.cells.get(column).is_some_and(is_value));
+        let start = first.iter().position(|row| row.cells.get(column).is_some_and(|cell| is_number(cell)));
         let is_plain = |row: &Row| row.cells.len() > 1 && row.cells.iter().all(|cell| is_number(cell));
         let is_table = |&start: &usize| first.len() - start >= LEAST_ROWS || first[start..].iter().all(is_plain);
         let readings = first.split_off(start.filter(is_table).unwrap_or(first.len()));

@@ -37,7 +37,7 @@ pub(super) struct Solution {
     pub residuals: Vec<f64>,
 }
 
-/// Brings `model` near to `measured`.
+/// Fits `model` to `measured`.
 pub(super) fn minimise(model: impl Fn(&[f64]) -> Vec<f64>, measured: &[f64], start: &[Parameter]) -> Solution {
     let residuals_at = |at: &[f64]| -> Vec<f64> { measured.iter().zip(model(at)).map(|(y, fit)| y - fit).collect() };
     let mut values: Vec<f64> = start.iter().map(|parameter| parameter.value).collect();
@@ -51,7 +51,7 @@ pub(super) fn minimise(model: impl Fn(&[f64]) -> Vec<f64>, measured: &[f64], sta
             nudged[index] += NUDGE;
             let slope: Vec<f64> = residuals.iter().zip(residuals_at(&nudged)).map(|(a, b)| (a - b) / NUDGE).collect();
             let pull = dot(&slope, &residuals);
-            // A parameter that is pressed against a bound sits this step out.
+            // A parameter that is pushing against its bound is held for this step.
             if values[index] != if pull > 0.0 { bounds.high } else { bounds.low } {
                 moving.push(index);
                 gradient.push(pull);

@@ -1,4 +1,4 @@
-//! The readings in a trace that are no measurement of the current.
+//! The readings in a trace that do not measure the current.
 
 use super::{noise, range};
 
@@ -19,7 +19,7 @@ pub(super) fn is_missing(cell: &str) -> bool {
     is_mark || cell.replace(',', ".").parse().is_ok_and(is_out_of_range)
 }
 
-/// Drops missing readings, which are NaN here, and then other false ones. Says how many of each kind went.
+/// Drops missing readings, which are NaN here, and then other false ones. Says how many of each kind it dropped.
 pub(super) fn sift(samples: &mut Vec<Sample>) -> Vec<String> {
     type Test = fn(&[f64]) -> Vec<bool>;
     let tests: [(&str, Test); 4] = [

@@ -72,8 +72,8 @@ impl Model {
         dot(residuals, residuals) / residuals.len() as f64 + ROUNDING.powi(2)
     }
 
-    /// Whether a pulse is a mere sliver beside the others, or beside the rise too: the fit of a bump in the baseline.
-    /// So is a sliver of darkness between two.
+    /// Whether a pulse is so much shorter than the others, or than the rise, that it only fits a bump in the baseline.
+    /// The same goes for a very short darkness between two pulses.
     fn has_slivers(&self, step: f64) -> bool {
         let pulses = self.pulses();
         let [narrowest, widest] = super::range(&Vec::from_iter(pulses.iter().map(|[on, off]| off - on)));
@@ -95,7 +95,7 @@ impl Model {
     }
 }
 
-/// The model with the least Bayesian information criterion, at twice the usual price for a parameter.
+/// The model with the least Bayesian information criterion, at twice the usual penalty for a parameter.
 /// A residual with a shape of its own counts as fewer independent samples.
 fn simplest(models: Vec<Model>) -> Option<Model> {
     let variance = Model::variance;
@@ -149,7 +149,7 @@ impl Search {
         Parameter::within(logarithm, (self.step / 20.0).ln(), LONGEST.ln())
     }
 
-    /// Fits each guess with a loose form of the model, so that the pulses need not make up for the form.
+    /// Fits each guess with a flexible form of the model, so that extra pulses are not fitted to its errors.
     fn find_pulses(&self) -> Option<Model> {
         let guesses = guesses(&self.times, &self.currents);
         let fewest = guesses.iter().map(|guess| &guess.pulses).min_by_key(|pulses| pulses.len())?;
@@ -189,14 +189,14 @@ impl Search {
             };
             lights.flat_map(loosely).collect::<Vec<_>>()
         };
-        // A reading that starts with light has taken the darkness for a pulse of the other sign.
+        // A guess that starts with light has taken the darkness for a pulse of the other sign.
         let starts_lit = |model: &Model| model.light.photocurrents(&model.values(), &[2.0 * self.step])[0] > 0.8;
         let (lit, dark): (Vec<Model>, Vec<Model>) =
             guesses.par_iter().flat_map(fit).filter(|model| !model.has_slivers(self.step)).partition(starts_lit);
         simplest(dark).or_else(|| simplest(lit))
     }
 
-    /// Lets each edge of many pulses move by itself, if that pays.
+    /// Lets each edge of many pulses move by itself, if that improves the fit enough.
     fn free_edges(&self, samples: &Samples, model: Model) -> Model {
         let pulses = model.pulses();
         if !(FEW_PULSES + 1..=MOST_IRREGULAR_PULSES).contains(&pulses.len()) {
@@ -268,7 +268,7 @@ impl Search {
             forms.extend(kinds.iter().map(|&decay| (decay, terms)));
         }
         let mut models: Vec<Model> = forms.par_iter().flat_map(fit).collect();
-        // Facilitation can stand in for small faults of the other terms, so it must halve what they leave.
+        // Facilitation can stand in for small faults of the other terms, so it must halve the squared residual.
         let without = models.iter().filter(|model| !model.has(FACILITATION)).map(Model::variance);
         let without = without.fold(f64::INFINITY, f64::min);
         models.retain(|model| !model.has(FACILITATION) || 2.0 * model.variance() < without);

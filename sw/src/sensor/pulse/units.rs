@@ -63,7 +63,7 @@ impl Quantity {
 
     /// The size of a unit that is the whole text, such as `nA`, `(ms)` or `10^-9 A`.
     pub fn unit(&self, text: &str) -> Option<f64> {
-        // Pascals, a missing value and a converter.
+        // These look like units of current, and mean pascals, a missing value and a converter.
         let is_other = ["Pa", "NA", "ADC"].contains(&text.trim_matches(|c: char| !c.is_alphanumeric()));
         self.scaled(text, power_of_ten).filter(|_| !is_other)
     }

@@ -1,10 +1,11 @@
 //! Doing a sweep's runs, and keeping their results.
 
-use super::grid::{Grid, Run};
+use super::run::{Run, jobs};
 use crate::build;
 use crate::error::{At, Error, Result};
-use crate::model::{self, Accuracy, Scored};
+use crate::model::{self, Accuracy, Scored, Sensing};
 use crate::progress::{Progress, Silent};
+use crate::spec::Network;
 use serde::{Deserialize, Serialize};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -22,6 +23,8 @@ pub(super) struct Record {
     /// The share of the test set's commonest class. Records of release 0.1.0 have none.
     pub chance: Option<f64>,
     pub planned: Option<Planned>,
+    /// How fast its clips were played, if the spec does not say.
+    pub clip_timing: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -47,12 +50,12 @@ impl Store {
     }
 
     /// The outcome of each run, and how many were found and not done.
-    pub fn complete(&self, grid: &Grid, progress: &dyn Progress) -> Result<(Vec<Outcome>, usize)> {
-        let found: Vec<Option<Outcome>> = grid.runs.iter().map(|run| self.find(run).map(Ok)).collect();
+    pub fn complete(&self, runs: &[Run], progress: &dyn Progress) -> Result<(Vec<Outcome>, usize)> {
+        let found: Vec<Option<Outcome>> = runs.iter().map(|run| self.find(run).map(Ok)).collect();
         let reused = found.iter().flatten().count();
-        let mut jobs = grid.jobs();
+        let mut jobs = jobs(runs);
         jobs.retain(|job| job.iter().any(|&run| found[run].is_none()));
-        progress.start("Sweep", jobs.len());
+        progress.start("Training", jobs.len());
 
         // Whole runs side by side use the cores better than one run does. Each has its own pool, since in a shared
         // one a waiting thread would start yet another run, and memory would have no bound.
@@ -64,7 +67,7 @@ impl Store {
             let pool = rayon::ThreadPoolBuilder::new().num_threads((threads + worker) / workers).build();
             let pool = pool.map_err(Error::failed)?;
             while let Some(job) = next() {
-                let outcomes = pool.install(|| self.perform(grid, &job))?;
+                let outcomes = pool.install(|| self.perform(runs, &job))?;
                 let (count, all) = &mut *finished.lock().expect("progress does not panic");
                 job.iter().zip(outcomes).for_each(|(&run, outcome)| all[run] = Some(outcome));
                 *count += 1;
@@ -89,16 +92,19 @@ impl Store {
     }
 
     /// Trains one model, and records each of its runs.
-    fn perform(&self, grid: &Grid, job: &[usize]) -> Result<Vec<Outcome>> {
-        let first = &grid.runs[job[0]];
+    fn perform(&self, runs: &[Run], job: &[usize]) -> Result<Vec<Outcome>> {
+        let first = &runs[job[0]];
         let checkpoint = self.own.join(&first.model).with_extension("checkpoint");
         let scored = match model::make(&first.spec, Some(&checkpoint), &Silent) {
             Err(error) if error.status() != 2 => return Err(error),
             scored => scored.map_err(|error| error.to_string()),
         };
         let mut outcomes = Vec::new();
-        for run in job.iter().map(|&run| &grid.runs[run]) {
-            let outcome = scored.as_ref().map_err(String::clone).and_then(|scored| record(grid, run, scored));
+        for run in job.iter().map(|&run| &runs[run]) {
+            let outcome = scored
+                .as_ref()
+                .map_err(String::clone)
+                .and_then(|scored| record(run, scored).map_err(|error| error.to_string()));
             outcome.iter().try_for_each(|record| self.save(run, record))?;
             outcomes.push(outcome);
         }
@@ -113,15 +119,24 @@ impl Store {
     }
 }
 
-fn record(grid: &Grid, run: &Run, scored: &Scored) -> Outcome {
-    let plan = grid
-        .plans
-        .then(|| build::plan(&run.spec.name, &scored.fixed, &run.spec.hardware))
-        .transpose()
-        .map_err(|error| error.to_string())?;
+fn record(run: &Run, scored: &Scored) -> Result<Record> {
+    let plan = run.plans.then(|| build::plan(&run.spec.name, &scored.fixed, &run.spec.hardware)).transpose()?;
     let planned =
         plan.map(|(plan, _)| Planned { cycles_per_frame: plan.cycles_per_frame, multipliers: plan.multipliers });
-    let accuracy = scored.summary.accuracy;
-    let chance = accuracy.map(|_| scored.test.commonest_share());
-    Ok(Record { format: FORMAT, settings: grid.describe(run), accuracy, chance, planned })
+    let (accuracy, chance) = match run.tested.as_ref().map(|tested| (tested, &tested.network)) {
+        Some((tested, Network::Layers(layers))) => {
+            let test = Sensing::test_set(tested, layers, scored.sensor.as_ref())?;
+            (Accuracy::measure(&scored.float, &scored.fixed, &test), test.commonest_share())
+        }
+        _ => (scored.summary.accuracy, scored.test.commonest_share()),
+    };
+    let clip_timing = scored.sensor.as_ref().and_then(|sensor| sensor.clip_timing());
+    Ok(Record {
+        format: FORMAT,
+        settings: run.label.clone(),
+        accuracy,
+        chance: accuracy.and(Some(chance)),
+        planned,
+        clip_timing,
+    })
 }
