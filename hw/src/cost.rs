@@ -44,7 +44,7 @@ impl Add for Resources {
 
 /// What a circuit is made of, in the terms that its logic cells follow.
 #[derive(Clone, Copy, Debug, Default, Serialize)]
-pub struct Census {
+pub struct PartCounts {
     /// LUTs for gates on buses, and on single bits.
     pub bus_luts: usize,
     pub control_luts: usize,
@@ -60,14 +60,14 @@ pub struct Census {
     pub block_rams: usize,
 }
 
-impl Census {
+impl PartCounts {
     pub fn of(module: &Module, family: Family) -> Self {
-        let mut census = Self::default();
+        let mut counts = Self::default();
         module.visit(&mut |module| {
-            census.count_logic(module, family.data().lut_inputs);
-            census.count_memories(module, family);
+            counts.count_logic(module, family.data().lut_inputs);
+            counts.count_memories(module, family);
         });
-        census
+        counts
     }
 
     fn count_logic(&mut self, module: &Module, lut_inputs: usize) {
@@ -81,7 +81,7 @@ impl Census {
         let mut cones: Vec<Vec<NetId>> = vec![Vec::new(); nets.len()];
         let mut merged = vec![false; nets.len()];
         for (id, net) in nets.iter().enumerate() {
-            let operands: Vec<_> = net.op.operands().into_iter().filter(|&net| !constant(net)).collect();
+            let operands = net.op.operands().filter(|&net| !constant(net));
             match net.op {
                 _ if gate(net) => {
                     let mut cone = Vec::new();
@@ -153,5 +153,5 @@ impl Census {
 }
 
 pub fn estimate(module: &Module, family: Family) -> Resources {
-    Census::of(module, family).resources(family)
+    PartCounts::of(module, family).resources(family)
 }

@@ -5,7 +5,8 @@
 //! ever wait for beats or for room. So they run no later than in that schedule, and since stalls change when things
 //! happen but never in which order, no stall can deadlock them.
 
-use crate::blocks::{Block, Job, Pace, Stream};
+use crate::blocks::{Block, Job, Pace, Storage, Stream};
+use crate::circuit::Pipeline;
 use crate::design::{Design, Layer};
 
 /// From a beat's arrival to the start of the job that needs it, and from a job's end to the reuse of its words.
@@ -17,13 +18,24 @@ const QUEUE_SLACK_CYCLES: f64 = 10.0;
 /// Beats of two widths cannot both be evenly spread.
 const SLACK_BEATS: usize = 2;
 
+/// More than the error of the arithmetic here, and far less than a cycle.
+const ROUNDING_CYCLES: f64 = 1e-4;
+
 /// The estimate of latency follows at most this many of a block's jobs, evenly spaced.
 const MOST_JOBS_FOLLOWED: usize = 1 << 16;
 
 /// The cycles that a frame takes in the slowest of a block and those `before` it.
 fn slowest(block: &Block, inputs: &[Stream], before: &[usize]) -> usize {
     let pace = block.pace(inputs);
-    before.iter().copied().fold((pace.jobs.count * pace.cycles_per_job).max(inputs[0].beats()), usize::max)
+    before.iter().copied().fold(
+        inputs.iter().map(|input| input.beats()).fold(pace.jobs.count * pace.cycles_per_job, usize::max),
+        usize::max,
+    )
+}
+
+/// From a job's end until its last beat can leave the block.
+fn latency(block: &Block, inputs: &[Stream], pace: &Pace, pipeline: Pipeline) -> usize {
+    (pace.last_step + block.latency(inputs, pipeline)).saturating_sub(pace.cycles_per_job)
 }
 
 impl Layer {
@@ -43,19 +55,38 @@ struct Timing {
     leaves: f64,
 }
 
-/// When the last of several streams arrives.
-fn latest(streams: &[Timing]) -> f64 {
-    streams.iter().map(|stream| stream.arrives).fold(f64::MIN, f64::max)
+/// The earliest start of a block's first job from which, spread evenly, no job has to wait for any input.
+fn first_start(pace: &Pace, inputs: &[Timing], period: f64) -> f64 {
+    let start = |(index, input): (usize, &Timing)| {
+        let (in_beat, per_job) = (period / input.stream.beats() as f64, period / pace.jobs.count as f64);
+        let lead = pace.jobs.extremes().map(|at| pace.needs(index, at) as f64 * in_beat - at as f64 * per_job);
+        input.arrives + lead.fold(f64::MIN, f64::max)
+    };
+    inputs.iter().enumerate().map(start).fold(f64::MIN, f64::max)
+}
+
+/// Where paths join, each waits in its FIFO until the block has what it needs of them all.
+fn size_waiting(layer: &mut Layer, paths: &[Timing], period: f64) {
+    let pace = layer.blocks[0].pace(&Vec::from_iter(paths.iter().map(|path| path.stream)));
+    let joined = first_start(&pace, paths, period) - period / pace.jobs.count as f64 - ROUNDING_CYCLES;
+    for (input, path) in layer.inputs.iter_mut().zip(paths) {
+        if let Some(Block::Fifo(fifo)) = input.blocks.last_mut() {
+            fifo.depth += ((joined - path.arrives) * path.stream.beats() as f64 / period).ceil() as usize;
+            fifo.depth += pace.waiting_pixels * path.stream.beats_per_pixel();
+        }
+    }
 }
 
 /// Sizes the storage of a row of blocks.
-fn size(blocks: &mut [Block], inputs: Vec<Timing>, period: f64) -> Timing {
-    blocks.iter_mut().fold(inputs, |inputs, block| vec![size_block(block, &inputs, period)])[0]
+fn size(blocks: &mut [Block], inputs: Vec<Timing>, period: f64, pipeline: Pipeline) -> Timing {
+    blocks.iter_mut().fold(inputs, |inputs, block| vec![size_block(block, &inputs, period, pipeline)])[0]
 }
 
-fn size_block(block: &mut Block, inputs: &[Timing], period: f64) -> Timing {
+fn size_block(block: &mut Block, inputs: &[Timing], period: f64, pipeline: Pipeline) -> Timing {
     let streams: Vec<_> = inputs.iter().map(|input| input.stream).collect();
-    let (stream, Pace { jobs, cycles_per_job, claim_lead, latency }) = (block.output(&streams), block.pace(&streams));
+    let (stream, pace) = (block.output(&streams), block.pace(&streams));
+    let first_start = first_start(&pace, inputs, period) + NOTICE_CYCLES;
+    let (latency, Pace { jobs, cycles_per_job, claim_lead, .. }) = (latency(block, &streams, &pace, pipeline), pace);
     let [in_beat, out_beat, per_job] = [streams[0].beats(), stream.beats(), jobs.count].map(|it| period / it as f64);
     let most =
         |value: &dyn Fn(usize, Job) -> f64| jobs.extremes().map(|at| value(at, jobs.get(at))).fold(f64::MIN, f64::max);
@@ -63,13 +94,15 @@ fn size_block(block: &mut Block, inputs: &[Timing], period: f64) -> Timing {
         most(&|at, job| if job.emitted > jobs.emitted_before(at) { value(at, job) } else { f64::MIN })
     };
 
-    let arrives = latest(inputs);
-    let first_start = arrives + NOTICE_CYCLES + most(&|at, job| job.needs as f64 * in_beat - at as f64 * per_job);
     let end = |at: usize| first_start + at as f64 * per_job + cycles_per_job as f64;
     let offset = emitting(&|at, _| end(at) + latency as f64 - (jobs.emitted_before(at) + 1) as f64 * out_beat);
 
-    let mut leaves = if inputs.len() == 1 { inputs[0].leaves } else { arrives };
-    let (buffer, queue) = block.storage_mut();
+    let mut leaves = if inputs.len() == 1 {
+        inputs[0].leaves
+    } else {
+        inputs.iter().map(|input| input.arrives).fold(f64::MIN, f64::max)
+    };
+    let Storage { buffer, queue } = block.storage();
     if let Some(buffer) = buffer {
         *buffer = most(&|at, job| (end(at) + NOTICE_CYCLES - leaves) / in_beat - job.keeps as f64).ceil() as usize;
     }
@@ -89,22 +122,26 @@ struct Burst {
     end: usize,
 }
 
-/// The cycle by which `part` in `whole` of a frame's beats have passed.
-fn arrival(bursts: &[Burst], part: usize, whole: usize) -> usize {
-    let beats = (part * bursts[bursts.len() - 1].beats).div_ceil(whole);
+/// The cycle by which so many of a frame's beats have passed.
+fn arrival(bursts: &[Burst], beats: usize) -> usize {
     let burst = bursts[bursts.partition_point(|burst| burst.beats < beats)];
     burst.end - (burst.beats - beats)
 }
 
 /// When a block sends the first frame, given when that arrives.
-fn first_frame(block: &Block, streams: &[Stream], inputs: &[Vec<Burst>]) -> Vec<Burst> {
-    let Pace { jobs, cycles_per_job, latency, .. } = block.pace(streams);
+fn first_frame(block: &Block, streams: &[Stream], inputs: &[Vec<Burst>], pipeline: Pipeline) -> Vec<Burst> {
+    let pace = block.pace(streams);
+    let (latency, jobs, cycles_per_job) = (latency(block, streams, &pace, pipeline), &pace.jobs, pace.cycles_per_job);
     let followed = jobs.count.min(MOST_JOBS_FOLLOWED);
     let (mut done, mut end, mut bursts) = (0, 0, Vec::<Burst>::new());
     for until in (1..=followed).map(|step| step * jobs.count / followed) {
         let (job, last) = (jobs.get(until - 1), bursts.last().copied().unwrap_or_default());
         let free = end + (until - 1 - done) * cycles_per_job;
-        let start = inputs.iter().map(|input| arrival(input, job.needs, streams[0].beats())).fold(free, usize::max);
+        let start = inputs
+            .iter()
+            .enumerate()
+            .map(|(index, input)| arrival(input, pace.needs(index, until - 1)))
+            .fold(free, usize::max);
         (done, end) = (until, start + cycles_per_job);
         if job.emitted > last.beats {
             bursts.push(Burst { beats: job.emitted, end: (end + latency).max(last.end + job.emitted - last.beats) });
@@ -115,34 +152,38 @@ fn first_frame(block: &Block, streams: &[Stream], inputs: &[Vec<Burst>]) -> Vec<
 
 impl Design {
     pub fn cycles_per_frame(&self) -> usize {
-        self.fold(self.input.beats(), &mut slowest)
+        self.fold(Stream::beats, &mut slowest).into_iter().fold(1, usize::max)
     }
 
     /// Sizes every line buffer and FIFO, so that the design keeps the rate of its slowest block.
     pub fn size_buffers(&mut self) {
-        let period = self.cycles_per_frame() as f64;
-        let mut tensors = vec![Timing { stream: self.input, arrives: 0.0, leaves: 0.0 }];
+        let (period, pipeline) = (self.cycles_per_frame() as f64, self.pipeline);
+        let mut tensors =
+            Vec::from_iter(self.inputs.iter().map(|&stream| Timing { stream, arrives: 0.0, leaves: 0.0 }));
         for layer in &mut self.layers {
-            let paths =
-                layer.inputs.iter_mut().map(|input| size(&mut input.blocks, vec![tensors[input.tensor]], period));
+            let paths = layer
+                .inputs
+                .iter_mut()
+                .map(|input| size(&mut input.blocks, vec![tensors[input.tensor]], period, pipeline));
             let paths: Vec<_> = paths.collect();
-            let joined = latest(&paths);
-            // Where paths join, each waits for the latest in its FIFO. Concat takes whole pixels in turn.
-            let pixels = if layer.blocks[0] == Block::Concat { 2 } else { 0 };
-            for (input, path) in layer.inputs.iter_mut().zip(&paths) {
-                if let Some(Block::Fifo { depth }) = input.blocks.last_mut() {
-                    *depth += ((joined - path.arrives) * path.stream.beats() as f64 / period).ceil() as usize;
-                    *depth += pixels * path.stream.beats_per_pixel();
-                }
+            if paths.len() > 1 {
+                size_waiting(layer, &paths, period);
             }
-            tensors.push(size(&mut layer.blocks, paths, period));
+            tensors.push(size(&mut layer.blocks, paths, period, pipeline));
         }
-        size(&mut self.tail, tensors.split_off(self.layers.len()), period);
+        for output in &mut self.outputs {
+            size(&mut output.blocks, vec![tensors[output.tensor]], period, pipeline);
+        }
     }
 
     /// From the first input beat to the last output beat, in an empty pipeline; an estimate.
     pub fn latency_cycles(&self) -> usize {
-        let input = Burst { beats: self.input.beats(), end: self.input.beats() };
-        self.fold(vec![input], &mut first_frame).last().map_or(0, |last| last.end + 1)
+        let input = |stream: Stream| vec![Burst { beats: stream.beats(), end: stream.beats() }];
+        self.fold(input, &mut |block, streams, inputs| first_frame(block, streams, inputs, self.pipeline))
+            .iter()
+            .flatten()
+            .map(|burst| burst.end + 1)
+            .max()
+            .unwrap_or(0)
     }
 }

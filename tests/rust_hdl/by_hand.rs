@@ -4,6 +4,7 @@
 use net_hdl::layers::conv::ConvLayer;
 use net_hdl::layers::pool::{self, PoolLayer};
 use rust_hdl_core::prelude::*;
+use std::process::Command;
 
 #[derive(LogicBlock, Default)]
 struct Features {
@@ -65,9 +66,14 @@ fn simulation_gives_the_pooled_features() {
 }
 
 #[test]
-fn icarus_takes_the_verilog() {
-    let mut features = Features::default();
+fn icarus_takes_the_verilog_and_that_of_top_passes_the_bench() {
+    let run = |command: &str| assert!(Command::new("sh").args(["-c", command]).status().unwrap().success(), "{command}");
+    let (mut features, mut top) = (Features::default(), net_hdl::Top::default());
     features.connect_all();
     std::fs::write("features.v", generate_verilog(&features)).unwrap();
-    assert!(std::process::Command::new("iverilog").args(["-s", "top", "-t", "null", "features.v"]).status().unwrap().success());
+    run("iverilog -s top -t null features.v");
+    top.connect_all();
+    std::fs::write("top.v", generate_verilog(&top)).unwrap();
+    run("sed 's/net_top network/top network/' ../integration/net_bench.v > bench.v && iverilog -o bench bench.v top.v");
+    run("cd ../rtl && vvp -n ../rust_hdl/bench | grep 'PASS: 4 frames'");
 }

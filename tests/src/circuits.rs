@@ -1,12 +1,14 @@
 //! Planned circuits equal the integer reference, and keep their predicted rate.
 
-use crate::networks::random_model;
-use hw::blocks::{Block, Reduction};
+use crate::networks::{random_model, random_model_with_ports};
+use hw::blocks::{Block, Products, Reduction, Transform};
+use hw::circuit::Pipeline;
 use hw::sim::Bench;
 use hw::target::Target;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use std::collections::BTreeSet;
+use sw::fixed::Model;
 use systole::plan::{Plan, Request, plan};
 
 fn request(seed: u64) -> Request {
@@ -24,15 +26,22 @@ fn request(seed: u64) -> Request {
     }
 }
 
-fn check(seed: u64) -> Result<(), TestCaseError> {
-    let ((model, frames), request) = (random_model(seed, 6), request(seed));
-    let plan = plan(&model, &request)?;
+fn check(seed: u64, network: impl Fn(u64, usize) -> (Model, Vec<Vec<i32>>)) -> Result<(), TestCaseError> {
+    let ((model, frames), request) = (network(seed, 6), request(seed));
+    let mut plan = plan(&model, &request)?;
+    // Some take the shallowest pipelines, and some deep ones, for which the schedule must size the buffers again.
+    if let Some(&(multiplier_cycles, lookup_cycles, adders_per_cycle)) = [(2, 1, 3), (6, 4, 1)].get(seed as usize % 10)
+    {
+        plan.design.pipeline = Pipeline { multiplier_cycles, lookup_cycles, adders_per_cycle };
+        plan.design.size_buffers();
+    }
     prop_assert!(plan.multipliers <= request.multipliers.unwrap());
     let trace = |frame: &Vec<i32>| {
         let mut tensors = model.reference(frame);
-        let scores = &tensors[model.graph.last()];
-        let winner = scores.iter().position(|score| Some(score) == scores.iter().max()).unwrap();
-        tensors.extend(request.output_class.then(|| vec![winner as i32]));
+        for output in model.graph.output_tensors().filter(|_| request.output_class) {
+            let scores = &tensors[output];
+            tensors.push(vec![scores.iter().position(|score| Some(score) == scores.iter().max()).unwrap() as i32]);
+        }
         tensors
     };
     let tensors: Vec<_> = frames.iter().map(trace).collect();
@@ -54,13 +63,18 @@ proptest! {
 
     #[test]
     fn random_circuits_equal_the_reference_at_the_planned_rate(seed: u64) {
-        check(seed)?;
+        check(seed, random_model)?;
+    }
+
+    #[test]
+    fn so_do_those_with_several_ports_and_upsampling(seed: u64) {
+        check(seed, random_model_with_ports)?;
     }
 }
 
 #[test]
 fn a_serial_rescaler_keeps_its_rate_behind_a_short_last_beat() {
-    check(5272).unwrap();
+    check(5272, random_model).unwrap();
 }
 
 #[test]
@@ -68,20 +82,25 @@ fn a_serial_rescaler_keeps_its_rate_behind_a_short_last_beat() {
 fn many_more_random_circuits() {
     use rayon::prelude::*;
     let count = std::env::var("SYSTOLE_CASES").map_or(200, |count| count.parse().unwrap());
-    let failed = |seed| check(seed).err().map(|error| format!("seed {seed}: {error}"));
+    let failed = |seed| {
+        check(seed, random_model)
+            .and_then(|()| check(seed, random_model_with_ports))
+            .err()
+            .map(|error| format!("seed {seed}: {error}"))
+    };
     assert_eq!((0..count).into_par_iter().filter_map(failed).collect::<Vec<_>>(), Vec::<String>::new());
 }
 
 fn features(plan: &Plan) -> Vec<&'static str> {
     let mut features = Vec::new();
-    plan.design.fold((), &mut |block, _, _| match block {
+    plan.design.fold(drop, &mut |block, _, _| match block {
         Block::Conv(conv) => {
             let array = conv.array;
             let used = [
-                (!array.paired, "plain"),
-                (array.paired && array.columns > 1 && array.elements() > 1, "paired grid"),
-                (array.packing > 1, "packed"),
-                (array.minimal_filtering, "minimal filtering"),
+                (array.products == Products::Single, "plain"),
+                (array.products == Products::Paired && array.columns > 1 && array.elements() > 1, "paired grid"),
+                (array.products == Products::Packed, "packed"),
+                (conv.transform == Transform::MinimalRows, "minimal filtering"),
                 ((1..array.rows).contains(&array.dsp_rows), "mixed multipliers"),
                 (conv.shape.groups > 1, "groups"),
             ];
@@ -95,9 +114,9 @@ fn features(plan: &Plan) -> Vec<&'static str> {
         }
         Block::Elementwise(block) => features.push(if block.serial { "serial rescaler" } else { "parallel rescaler" }),
         Block::GlobalPool(_) => features.push("global pool"),
-        Block::Concat => features.push("concat"),
+        Block::Concat(_) => features.push("concat"),
         Block::Reorder(_) => features.push("reorder"),
-        Block::Winner => features.push("winner"),
+        Block::Winner(_) => features.push("winner"),
         _ => {}
     });
     features

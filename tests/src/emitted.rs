@@ -1,6 +1,6 @@
 //! The emitted files, in the tools that users give them to.
 
-use crate::networks::random_model;
+use crate::networks::{random_model, random_model_with_ports};
 use crate::simulator::small_network;
 use crate::tools::{attempt, shell, write};
 use hw::circuit::Op;
@@ -16,14 +16,16 @@ const AWKWARD_NAMES: [&str; 6] = ["mod", "verilator lint_off `x */ \\", "aclk", 
 
 fn emit((model, frames): &(Model, Vec<Vec<i32>>), request: &Request) -> (Plan, Files) {
     let plan = plan(model, request).unwrap();
-    let example = |frame: &Vec<i32>| Example { input: frame.clone(), output: model.reference(frame).pop().unwrap() };
+    let example =
+        |frame: &Vec<i32>| Example { input: frame.clone(), output: model.graph.output_of(&model.reference(frame)) };
     let examples: Vec<_> = frames[..EXAMPLE_FRAMES].iter().map(example).collect();
     let files = emit::files(&plan, &plan.design.elaborate(), model, &[], &examples);
     (plan, files)
 }
 
+/// Every fourth has several ports.
 fn random(seed: u64, name: &str) -> Files {
-    let mut network = random_model(seed, EXAMPLE_FRAMES);
+    let mut network = (if seed % 4 == 1 { random_model_with_ports } else { random_model })(seed, EXAMPLE_FRAMES);
     let names = AWKWARD_NAMES.iter().cycle().skip(seed as usize);
     network.0.graph.nodes.iter_mut().zip(names).for_each(|(node, name)| node.name = (*name).into());
     emit(&network, &Request { name: name.into(), multipliers: Some(8 + 5 * (seed as usize % 4)), ..Request::default() })
@@ -66,7 +68,8 @@ fn each_register_has_a_name_of_its_own_and_a_comment_on_its_stage() {
     let mut faults = BTreeSet::new();
     for seed in 0..40 {
         let request = Request { multipliers: Some(8 << (seed % 5)), output_class: seed % 7 == 0, ..Request::default() };
-        plan(&random_model(seed, 1).0, &request).unwrap().design.elaborate().visit(&mut |module| {
+        let network = if seed % 4 == 1 { random_model_with_ports } else { random_model };
+        plan(&network(seed, 1).0, &request).unwrap().design.elaborate().visit(&mut |module| {
             let ports = module.inputs.iter().chain(&module.outputs).map(|port| &port.name);
             let mut names: HashSet<_> = ports.chain(module.memories.iter().map(|memory| &memory.name)).collect();
             for net in module.nets.iter().filter(|net| matches!(net.op, Op::Register { .. })) {
@@ -166,8 +169,31 @@ fn emitted_crate_passes_its_tests_and_its_layers_work_in_a_hand_written_design()
     files.push(("rust_hdl/tests/by_hand.rs".into(), include_str!("../rust_hdl/by_hand.rs").to_owned() + &constants));
     let target = Path::new(env!("CARGO_MANIFEST_DIR")).join("../target/emitted");
     let cargo = |command: &str| format!("cd rust_hdl && cargo {command} --target-dir '{}'", target.display());
-    let printed = shell(folder(files).path(), &cargo("test"));
+    let project = folder(files);
+    let printed = shell(project.path(), &cargo("test"));
     assert!(printed.contains("ok. 3 passed") && printed.contains("ok. 2 passed"), "{printed}");
     assert!(!printed.contains(") generated"), "the crate has warnings: {printed}");
-    shell(folder(random(12, "awkward")).path(), &cargo("check"));
+
+    // Each edit comes on top of those before it, and either works or fails with this message.
+    let edits = [
+        ("top.rs", "s/lookup_cycles: 2/lookup_cycles: 3/", None),
+        ("top.rs", "/self.pool.s_axis_tvalid.next/d", Some("OpenSignal")),
+        (
+            "layers/dense.rs",
+            "s/dsp_rows: [0-9]*/dsp_rows: 99/",
+            Some("layer dense: dense: array: dsp_rows must be at most"),
+        ),
+    ];
+    for (file, edit, message) in edits {
+        let (passed, printed) = attempt(
+            project.path(),
+            &format!("sed -i '{edit}' rust_hdl/src/{file} && {}", cargo("test --test replay frames_give")),
+        );
+        assert!(
+            passed == message.is_none() && printed.contains(message.unwrap_or("ok. 1 passed")),
+            "{edit}: {printed}"
+        );
+    }
+    let printed = shell(folder(random(13, "awkward")).path(), &cargo("test"));
+    assert!(printed.contains("ok. 3 passed") && !printed.contains(") generated"), "{printed}");
 }

@@ -4,8 +4,8 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use sw::fixed::{Correction, Format, Model, Op, Requantise, Rescale, Rounding};
-use sw::graph::{Graph, Node, Shape, Tensor};
-use sw::ops::{FixedConv, FixedDense, FixedMaxPool, Layout, Sum, SumPool};
+use sw::graph::{Graph, Input, Node, Output, Shape, Tensor};
+use sw::ops::{FixedConv, FixedDense, FixedMaxPool, Layout, Resize, Sum, SumPool};
 use sw::window::{Axis, Window};
 
 /// A network of a few small layers, and frames for it. The first two frames are the extreme codes.
@@ -26,6 +26,43 @@ pub fn random_model(seed: u64, frames: usize) -> (Model, Vec<Vec<i32>>) {
         grower.grow();
     }
     (grower.model, grower.traces.into_iter().map(|mut tensors| tensors.swap_remove(0)).collect())
+}
+
+/// A network that upsamples one input and adds it to a second, with up to three outputs. A third input, if there is
+/// one, has an output to itself.
+pub fn random_model_with_ports(seed: u64, frames: usize) -> (Model, Vec<Vec<i32>>) {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    let (rows, columns) = (rng.random_range(1..=3), rng.random_range(1..=3));
+    let mut shape = || Shape::new(rng.random_range(1..=4), rng.random_range(1..=5), rng.random_range(1..=5));
+    let (small, apart) = (shape(), shape());
+    let large = Shape::new(small.height * rows, small.width * columns, small.channels);
+    let shapes = &[small, large, apart][..rng.random_range(2..=3)];
+    let inputs = shapes.iter().enumerate().map(|(port, &shape)| Input { name: format!("in {port}"), shape }).collect();
+    let format = Format::new(8, rng.random(), 1.0, 0);
+    let mut codes = |shape: &Shape| (0..shape.elements()).map(|_| rng.random_range(format.low..=format.high)).collect();
+    let traces = (0..frames).map(|_| shapes.iter().map(&mut codes).collect()).collect();
+    let model = Model::of(Graph::with_inputs(inputs), vec![format; shapes.len()]);
+    let mut grower = Grower { rng, model, traces };
+
+    let mut ends = Vec::new();
+    let mut side = |grower: &mut Grower, from: Tensor| {
+        let window = grower.window(grower.model.graph.shape(from));
+        ends.push(grower.conv(from, window, None));
+    };
+    if shapes.len() == 3 {
+        side(&mut grower, Tensor::new(2));
+    }
+    let branch = grower.branch(Tensor::INPUT, Some(small.channels));
+    let resized = grower.push(&[branch], large, Op::Resize(Resize { rows, columns }), grower.model.formats[branch]);
+    if grower.rng.random() {
+        side(&mut grower, [Tensor::INPUT, Tensor::new(1), resized][seed as usize % 3]);
+    }
+    grower.requantised(&[resized, Tensor::new(1)], large, None, |requantise| Op::Sum(Sum { requantise }));
+    (0..grower.rng.random_range(0..=2)).for_each(|_| grower.grow());
+    ends.push(grower.model.graph.last());
+    grower.model.graph.outputs =
+        ends.iter().map(|&tensor| Output { name: format!("out {}", tensor.index()), tensor }).collect();
+    (grower.model, grower.traces.iter().map(|tensors| tensors[..shapes.len()].concat()).collect())
 }
 
 /// Same-padded convolutions, given as (kernel, filters), with a 2x2 max-pool after every second, then a dense layer.

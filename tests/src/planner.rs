@@ -68,7 +68,7 @@ fn a_layer_keeps_to_its_own_multipliers() {
 fn narrow_operands_share_a_multiplier_or_need_no_dsp_block() {
     let four_bits = plan(&small(4), &budget(28)).unwrap();
     let Block::Conv(conv) = &four_bits.design.layers[4].blocks[0] else { panic!() };
-    assert_eq!(conv.array.operands_per_multiplier(), 4);
+    assert_eq!(conv.array.products.operands(), 4);
     assert_eq!(plan(&small(2), &budget(28)).unwrap().resources.dsp_blocks, 0);
 }
 

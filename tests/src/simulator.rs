@@ -1,10 +1,10 @@
 //! The simulator's figures, its waveforms, and the faults that it must catch.
 
-use crate::networks::random_model;
+use crate::networks::{random_model, random_model_with_ports};
 use hw::circuit::{Contents, Definition, Module, Op, Range};
 use hw::design::Design;
 use hw::hdl::Circuit;
-use hw::sim::{Bench, Fault, Outcome, Problem};
+use hw::sim::{Bench, Fault, Outcome, Place, Problem};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use std::collections::HashMap;
@@ -62,16 +62,16 @@ impl Case {
         bench.run(self.frames.len(), &|frame| self.model.reference(&self.frames[frame])).unwrap()
     }
 
-    /// The first fault, as one stream and in lanes, once `plant` has changed a layer.
-    fn faults(&self, layer: &str, plant: impl Fn(&mut Module)) -> [Fault; 2] {
+    /// The first fault, as one stream and in lanes, once `damage` has changed a layer.
+    fn faults(&self, layer: &str, damage: impl Fn(&mut Module)) -> [Fault; 2] {
         let mut top = self.design().elaborate();
-        plant(&mut top.instances.iter_mut().find(|instance| instance.name == layer).unwrap().module);
+        damage(&mut top.instances.iter_mut().find(|instance| instance.name == layer).unwrap().module);
         let bench = Bench::new(self.design(), &top).with_stalls(1);
         [bench.as_single_stream(), bench].map(|bench| {
             let outcome = self.run(bench);
             assert!(outcome.mismatches > 0, "{layer}");
             let fault = outcome.fault.unwrap();
-            assert_eq!(fault.layer.as_deref(), Some(layer), "{fault}");
+            assert_eq!(fault.place, Place::Layer(layer.into()), "{fault}");
             fault
         })
     }
@@ -198,7 +198,7 @@ fn lanes_and_one_stream_give_the_same_outputs_and_timing() {
     let [lanes, single, few] =
         [bench, bench.as_single_stream(), Bench { reference_bytes: 4500, ..bench }].map(|bench| {
             let outputs = Mutex::new(vec![i32::MIN; expected.len()]);
-            let sink = |frame: usize, element: usize, codes: &[i32]| {
+            let sink = |_, frame: usize, element: usize, codes: &[i32]| {
                 outputs.lock().unwrap()[10 * frame + element..][..codes.len()].copy_from_slice(codes);
             };
             let outcome = case.run(Bench { sink: Some(&sink), ..bench });
@@ -216,6 +216,24 @@ fn lanes_and_one_stream_give_the_same_outputs_and_timing() {
 }
 
 #[test]
+fn each_output_port_hands_over_its_own_codes_and_is_named_in_a_fault() {
+    let networks = (0..).map(|seed| random_model_with_ports(seed, 20));
+    let case = Case::new({ networks }.find(|(model, _)| model.graph.outputs.len() == 3).unwrap());
+    let (mut top, found) = (case.design().elaborate(), Mutex::new(HashMap::new()));
+    let sink = |port, frame, _, codes: &[i32]| drop(found.lock().unwrap().insert((port, frame), codes.to_vec()));
+    assert_eq!(case.run(Bench { sink: Some(&sink), ..Bench::new(case.design(), &top) }).fault, None);
+    let found = found.into_inner().unwrap();
+    for (frame, tensors) in case.frames.iter().map(|frame| case.model.reference(frame)).enumerate() {
+        for (port, tensor) in case.model.graph.output_tensors().enumerate() {
+            assert_eq!(found[&(port, frame)], tensors[tensor], "port {port}, frame {frame}");
+        }
+    }
+    tie(&mut top.instances.iter_mut().find(|it| it.name == "output1_stage").unwrap().module, "m_axis_tready", 1);
+    let fault = case.run(Bench::new(case.design(), &top).with_stalls(1)).fault.unwrap();
+    assert_eq!(fault.place, Place::Port("m1_axis".into()));
+}
+
+#[test]
 fn waveform_holds_only_the_chosen_cycles() {
     let case = Case::new(small_network(2));
     let top = case.design().elaborate();
@@ -225,9 +243,9 @@ fn waveform_holds_only_the_chosen_cycles() {
 proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 0, ..Config::with_cases(8) })]
 
-    /// The waveform of a run with stalls drives rust_hdl's simulator, which must answer as the waveform does.
+    /// The waveform of a run with stalls drives the plain interpreter, which must answer as the waveform does.
     #[test]
-    fn whole_designs_equal_rust_hdl_cycle_for_cycle(seed: u64) {
+    fn whole_designs_equal_the_interpreter_cycle_for_cycle(seed: u64) {
         let case = Case::new(random_model(seed, 3));
         let top = case.design().elaborate();
         let mut circuit = Circuit::new(&top);
@@ -246,6 +264,6 @@ proptest! {
             beats += usize::from(valid && signals["m_axis_tready"] == 1);
             circuit.clock();
         }
-        prop_assert_eq!(beats, 3 * case.design().output.beats());
+        prop_assert_eq!(beats, 3 * case.design().outputs[0].stream.beats());
     }
 }

@@ -67,6 +67,9 @@ impl Hardware {
 }
 
 pub(crate) fn plan(name: &str, model: &Model, settings: &spec::Hardware) -> Result<(Plan, Hardware)> {
+    if model.graph.inputs.len() > 1 || model.graph.outputs.len() > 1 {
+        return Err(Error::input("a build has one input and one output"));
+    }
     let [input, scores] = Port::both(model);
     if settings.output == Some(Output::Class) && (scores.elements() < 2 || scores.differing_channels().is_some()) {
         return Err(Error::input("hardware.output: `class` needs two scores or more, all in one unit")
@@ -100,8 +103,8 @@ pub(crate) fn plan(name: &str, model: &Model, settings: &spec::Hardware) -> Resu
         target: target.map(|target| target.name.into()),
         resources: plan.resources,
         top: plan.design.top(),
-        input: input.on(plan.design.input),
-        output: output.on(plan.design.output),
+        input: input.on(plan.design.inputs[0]),
+        output: output.on(plan.design.outputs[0].stream),
         signature: fingerprint::short(&plan.design),
         settings: settings.clone(),
         layers: layers.map(|(layer, plan)| Layer { module: layer.name.clone(), plan: plan.clone() }).collect(),

@@ -136,7 +136,7 @@ fn run(
         reference(frame)
     };
     let outputs = Outputs::new(hardware.output.elements(), out);
-    let sink = |frame, element, codes: &[i32]| outputs.put(frame, element, codes);
+    let sink = |_, frame, element, codes: &[i32]| outputs.put(frame, element, codes);
     let bench = Bench { stalls: trial.stalls.then_some(0), ..Bench::new(design, &top) };
     let outcome = Bench { sink: Some(&sink), ..bench }.run(frames, &counted).map_err(Error::failed)?;
     let seconds = start.elapsed().as_secs_f64();

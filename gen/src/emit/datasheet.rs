@@ -1,42 +1,61 @@
 //! One page for the engineer who wires the design in.
 
 use super::fill;
-use super::integration::beat_bits;
+use super::ports::{StreamPort, for_each_port};
 use crate::model::Port;
 use crate::plan::{LayerPlan, Plan};
-use hw::blocks::{Block, Stream};
 use sw::fixed::Model;
-use sw::graph::Tensor;
+
+const SEVERAL_PORTS: &str = "
+The ports need not keep step, but the design holds less than a frame of most streams. Serve all of them at once: a
+sender that finishes a frame on one port before it starts on the next, or a receiver that does, can wait for ever.
+";
 
 pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> String {
     let design = &plan.design;
-    let ports = Port::both(model);
-    let [input, scores] = [(&ports[0], Tensor::INPUT), (&ports[1], model.graph.last())].map(|(port, tensor)| {
-        let meaning = if port.differing_channels().is_some() { "by channel, as below".into() } else { value(port, 0) };
-        (model.graph.shape(tensor).to_string(), meaning)
-    });
-    let output = if design.tail.contains(&Block::Winner) {
-        ("1".into(), "the index of the first largest score".into())
-    } else {
-        scores
-    };
+    let (graph, streams) = (&model.graph, StreamPort::all(design));
+    let (mut rows, mut channel_tables) = (String::new(), String::new());
+    for StreamPort { name, is_input, index, stream, .. } in &streams {
+        let (own_name, shape, encoding) = match is_input {
+            true => (&graph.inputs[*index].name, graph.inputs[*index].shape, model.input(*index)),
+            false => (&graph.outputs[*index].name, graph.shape(graph.outputs[*index].tensor), model.output(*index)),
+        };
+        let port = Port::new(shape, encoding);
+        let (shape, meaning) = match port.differing_channels() {
+            _ if !is_input && design.outputs[*index].gives_class() => {
+                ("1".into(), "the index of the first largest score".into())
+            }
+            Some(count) => {
+                channel_tables += &format!("\n| Channel of `{name}` | Value |\n|---|---|\n");
+                channel_tables.extend((0..count).map(|channel| format!("| {channel} | {} |\n", value(&port, channel))));
+                (shape.to_string(), "by channel, as below".into())
+            }
+            None => (shape.to_string(), value(&port, 0)),
+        };
+        let sign = if stream.range.signed() { "signed" } else { "unsigned" };
+        let codes = format!("{}-bit {sign}, in {} bits", stream.range.bits(), stream.pitch());
+        rows += &format!(
+            "| `{name}` | {} | {shape} | {codes} | {} | {} | {meaning} |\n",
+            code(own_name),
+            stream.lanes,
+            stream.beats()
+        );
+    }
     let layer = |layer: &LayerPlan| {
         let LayerPlan { name, description, cycles, multipliers, .. } = layer;
         format!("| {} | {} | {cycles} | {multipliers} |\n", code(name), code(description))
     };
-    let heading = if ports[1].elements() == 1 { "Above a half" } else { "Output" };
+    let heading = if graph.output_frame().elements() == 1 { "Above a half" } else { "Output" };
     let classes: String =
         classes.iter().enumerate().map(|(index, name)| format!("| {index} | {} |\n", code(name))).collect();
     fill(
-        include_str!("templates/datasheet.md"),
+        &for_each_port(include_str!("templates/datasheet.md"), &streams),
         &[
             ("name", &design.name),
             ("top", &design.top()),
-            ("input_bits", &beat_bits(design.input)),
-            ("output_bits", &beat_bits(design.output)),
-            ("input", &stream_row(design.input, input)),
-            ("output", &stream_row(design.output, output)),
-            ("channels", &(channels("Input", &ports[0]) + &channels("Output", &ports[1]))),
+            ("several", &if streams.len() > 2 { SEVERAL_PORTS } else { "" }),
+            ("streams", &rows),
+            ("channels", &channel_tables),
             (
                 "classes",
                 &if classes.is_empty() { classes } else { format!("\n| {heading} | Class |\n|---|---|\n{classes}") },
@@ -56,19 +75,6 @@ pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> Strin
 /// What a code of one channel means.
 fn value(port: &Port, channel: usize) -> String {
     format!("(code - {}) * {}", port.zero_point.get(channel), port.scale.get(channel)).replace("- -", "+ ")
-}
-
-/// A table of the port's channels, if they differ.
-fn channels(side: &str, port: &Port) -> String {
-    let rows = |count: usize| (0..count).map(|at| format!("| {at} | {} |\n", value(port, at))).collect::<String>();
-    port.differing_channels()
-        .map_or(String::new(), |count| format!("\n| {side} channel | Value |\n|---|---|\n{}", rows(count)))
-}
-
-fn stream_row(stream: Stream, (shape, meaning): (String, String)) -> String {
-    let sign = if stream.range.signed() { "signed" } else { "unsigned" };
-    let (bits, pitch, beats) = (stream.range.bits(), stream.pitch(), stream.beats());
-    format!("{shape} | {bits}-bit {sign}, in {pitch} bits | {} | {beats} | {meaning}", stream.lanes)
 }
 
 /// Any text, as code in a table's cell.

@@ -8,11 +8,11 @@ const LINE_WIDTH: usize = 120;
 const LONGEST_INLINE_LIST: usize = 16;
 
 /// Takes a field's name and its numbers, and returns an expression for them.
-pub(super) type Outsource<'a> = &'a mut dyn FnMut(&str, &[i64]) -> String;
+pub(super) type LongLists<'a> = &'a mut dyn FnMut(&str, &[i64]) -> String;
 
 /// `value` as it stands after `indent` spaces.
-pub(super) fn literal(value: &impl Serialize, indent: usize, outsource: Outsource<'_>) -> String {
-    value.serialize(Planter).expect("a design is plain data").render("", indent, outsource)
+pub(super) fn literal(value: &impl Serialize, indent: usize, long_lists: LongLists<'_>) -> String {
+    value.serialize(TreeSerializer).expect("a design is plain data").render("", indent, long_lists)
 }
 
 enum Tree {
@@ -29,7 +29,7 @@ struct Group {
 }
 
 impl Tree {
-    fn render(&self, field: &str, indent: usize, outsource: Outsource<'_>) -> String {
+    fn render(&self, field: &str, indent: usize, long_lists: LongLists<'_>) -> String {
         let Group { open, items, close } = match self {
             Self::Number(number) => return number.to_string(),
             Self::Text(text) => return text.clone(),
@@ -38,14 +38,14 @@ impl Tree {
         let number = |item: &(_, Tree)| if let Self::Number(number) = item.1 { Some(number) } else { None };
         let numbers: Vec<_> = items.iter().map_while(number).collect();
         if *close == ']' && numbers.len() > LONGEST_INLINE_LIST {
-            return outsource(field, &numbers);
+            return long_lists(field, &numbers);
         }
         if let ([(_, only)], ')' | ']') = (&items[..], close) {
-            return format!("{open}{}{close}", only.render(field, indent, outsource));
+            return format!("{open}{}{close}", only.render(field, indent, long_lists));
         }
         let item = |(name, tree): &(&str, Tree)| {
             let label = if name.is_empty() { String::new() } else { format!("{name}: ") };
-            label + &tree.render(name, indent + 4, outsource)
+            label + &tree.render(name, indent + 4, long_lists)
         };
         let items: Vec<_> = items.iter().map(item).collect();
         let gap = if *close == '}' { " " } else { "" };
@@ -67,7 +67,7 @@ impl Group {
     }
 
     fn push(&mut self, name: &'static str, value: &(impl Serialize + ?Sized)) -> Result<(), Error> {
-        self.items.push((name, value.serialize(Planter)?));
+        self.items.push((name, value.serialize(TreeSerializer)?));
         Ok(())
     }
 
@@ -112,9 +112,9 @@ macro_rules! methods {
 type Name = &'static str;
 
 /// Turns a value into a [`Tree`].
-struct Planter;
+struct TreeSerializer;
 
-impl ser::Serializer for Planter {
+impl ser::Serializer for TreeSerializer {
     type Ok = Tree;
     type Error = Error;
     type SerializeSeq = Group;

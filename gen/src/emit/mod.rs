@@ -3,6 +3,8 @@
 mod datasheet;
 mod integration;
 mod literal;
+mod ports;
+mod rust_blocks;
 mod rust_crate;
 
 use crate::plan::Plan;
@@ -22,7 +24,7 @@ pub fn example_frames(model: &Model) -> usize {
     (EXAMPLE_CODES / codes).clamp(2, EXAMPLE_FRAMES)
 }
 
-/// A frame's input codes, and the codes that the output port must give for it.
+/// A frame's input codes, and the codes that the design must give for it. Those of several ports lie back to back.
 pub struct Example {
     pub input: Vec<i32>,
     pub output: Vec<i32>,
@@ -38,6 +40,11 @@ pub fn files(plan: &Plan, top: &Module, model: &Model, classes: &[String], examp
         files.into_iter().map(move |(name, text)| (format!("{folder}/{name}"), text))
     };
     folders.into_iter().flat_map(within).collect()
+}
+
+/// So many cycles with no output are a hang.
+fn patience(plan: &Plan) -> usize {
+    1000 + 8 * (plan.latency_cycles + plan.cycles_per_frame)
 }
 
 /// Puts each value in place of its `@key@`. Values are not searched for further keys.

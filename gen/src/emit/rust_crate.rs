@@ -1,10 +1,11 @@
 //! A Cargo crate with the design as rust_hdl blocks: a module for each layer, and a copy of the blocks' own source.
 
-use super::integration::beat_bits;
 use super::literal::literal;
-use super::{Example, Files, fill, rows};
+use super::ports::{StreamPort, for_each_port};
+use super::rust_blocks::{Part, top_block, type_name, typed_block};
+use super::{Example, Files, fill, patience, rows};
 use crate::plan::Plan;
-use hw::circuit::{Module, Port};
+use hw::circuit::{Instance, Module};
 use hw::design::{Design, Layer};
 use hw::hdl::Names;
 
@@ -20,17 +21,35 @@ const TEST_WORK: usize = 400_000_000;
 pub(super) fn files(plan: &Plan, top: &Module, examples: &[Example]) -> Files {
     let design = &plan.design;
     let package = format!("{}_hdl", design.name.to_ascii_lowercase());
-    let modules = module_names(&design.layers);
-    let mut files = Files::new();
-    for (layer, module) in design.layers.iter().zip(&modules) {
-        files.extend(layer_files(layer, module, top));
+    let (mut files, modules) = (Files::new(), module_names(&design.layers));
+    let (mut parts, mut stages) = (Vec::new(), String::new());
+    let (mut fields, mut types) = (Names::default(), Names::default());
+    // The last two mean something to `#[hdl_gen]`.
+    let own = ["aclk", "aresetn", "next", "val"];
+    top.inputs
+        .iter()
+        .chain(&top.outputs)
+        .map(|port| &port.name[..])
+        .chain(own)
+        .for_each(|port| drop(fields.claim(port)));
+    for instance in &top.instances {
+        let path = if let Some(at) = design.layers.iter().position(|layer| layer.name == instance.name) {
+            let (module, name) = (&modules[at], type_name(&modules[at]) + "Layer");
+            files.extend(layer_files(&design.layers[at], module, &name, instance));
+            format!("layers::{module}::{name}")
+        } else {
+            let name = types.claim(&type_name(&instance.name)).replace('_', "Number");
+            stages += &format!("\n/// {}\n{}\n", instance.module.doc, typed_block(&name, instance));
+            format!("stages::{name}")
+        };
+        parts.push(Part { field: rust_name(&mut fields, &instance.name), path });
     }
 
     let mut nets = 0;
     top.visit(&mut |module| nets += module.nets.len());
     let examples = &examples[..(TEST_WORK / (nets * plan.cycles_per_frame).max(1)).clamp(1, examples.len())];
     let parameters =
-        literal(&Design { layers: Vec::new(), ..design.clone() }, 4, &mut outsourcer("src", "top", &mut files));
+        literal(&Design { layers: Vec::new(), ..design.clone() }, 4, &mut number_files("src", "top", &mut files));
     let lines = |line: fn(&String) -> String| modules.iter().map(line).collect::<String>();
     let values: &[(&str, &dyn std::fmt::Display)] = &[
         ("package", &package),
@@ -40,10 +59,9 @@ pub(super) fn files(plan: &Plan, top: &Module, examples: &[Example]) -> Files {
         ("design", &parameters.replacen("layers: vec![]", "layers", 1)),
         ("layers", &lines(|module| format!("        crate::layers::{module}::layer(),\n"))),
         ("modules", &lines(|module| format!("pub mod {module};\n"))),
-        ("block", &typed_block("Top", top, "Circuit::new(&design().elaborate())")),
-        ("input_bits", &beat_bits(design.input)),
-        ("output_bits", &beat_bits(design.output)),
-        ("patience", &(1000 + 8 * (plan.latency_cycles + plan.cycles_per_frame))),
+        ("block", &top_block(top, &parts)),
+        ("stages", &stages),
+        ("patience", &patience(plan)),
     ];
     let templates = [
         ("Cargo.toml", include_str!("templates/manifest.toml")),
@@ -54,26 +72,34 @@ pub(super) fn files(plan: &Plan, top: &Module, examples: &[Example]) -> Files {
             "src/layers/mod.rs",
             "//! One module for each layer, with its parameters and its rust_hdl block.\n\n@modules@",
         ),
+        (
+            "src/stages.rs",
+            "//! The blocks that stand around the layers: at the ports, and where a stream forks.\n\nuse crate::prelude::*;\n@stages@",
+        ),
         ("tests/replay.rs", include_str!("templates/replay.rs.in")),
     ];
-    files.extend(templates.map(|(path, template)| (path.into(), fill(template, values))));
-    let frame = |example: &Example| [&example.input, &example.output].map(|codes| rows(codes, codes.len())).concat();
-    files.push(("tests/frames.txt".into(), examples.iter().map(frame).collect()));
+    let ports = StreamPort::all(design);
+    files.extend(templates.map(|(path, template)| (path.into(), fill(&for_each_port(template, &ports), values))));
+    let frame = |example| ports.iter().map(move |port| rows(port.codes(example), usize::MAX));
+    files.push(("tests/frames.txt".into(), examples.iter().flat_map(frame).collect()));
     files.extend(hw::sources().into_iter().map(|(path, text)| (format!("src/systole/{path}"), text.to_owned())));
     files
 }
 
 fn module_names(layers: &[Layer]) -> Vec<String> {
     let mut names = Names::default();
-    let name = |layer: &Layer| match layer.name.to_ascii_lowercase() {
+    layers.iter().map(|layer| rust_name(&mut names, &layer.name)).collect()
+}
+
+fn rust_name(names: &mut Names, wish: &str) -> String {
+    match wish.to_ascii_lowercase() {
         name if RESERVED.split(' ').any(|word| word == name) => names.claim(&format!("{name}_layer")),
         name => names.claim(&name),
-    };
-    layers.iter().map(name).collect()
+    }
 }
 
 /// Puts long lists of numbers in files beside a module in `folder`.
-fn outsourcer<'a>(folder: &'a str, module: &'a str, files: &'a mut Files) -> impl FnMut(&str, &[i64]) -> String {
+fn number_files<'a>(folder: &'a str, module: &'a str, files: &'a mut Files) -> impl FnMut(&str, &[i64]) -> String {
     let mut names = Names::default();
     move |field, numbers| {
         let file = format!("{module}.{}.txt", names.claim(field).trim_end_matches("_net"));
@@ -82,54 +108,17 @@ fn outsourcer<'a>(folder: &'a str, module: &'a str, files: &'a mut Files) -> imp
     }
 }
 
-fn layer_files(layer: &Layer, module: &str, top: &Module) -> Files {
-    let instance =
-        top.instances.iter().find(|instance| instance.name == layer.name).expect("each layer is an instance");
-    let capitalise = |word: &str| word[..1].to_ascii_uppercase() + &word[1..];
-    let name = module.split('_').map(capitalise).collect::<String>() + "Layer";
-    let circuit = format!("Circuit::instance(&crate::design().elaborate(), {:?})", layer.name);
+fn layer_files(layer: &Layer, module: &str, name: &str, instance: &Instance) -> Files {
     let mut files = Files::new();
-    let parameters = literal(layer, 4, &mut outsourcer("src/layers", module, &mut files));
+    let parameters = literal(layer, 4, &mut number_files("src/layers", module, &mut files));
     let text = fill(
         include_str!("templates/layer.rs.in"),
         &[
             ("doc", &layer.doc.chars().map(|c| if c.is_ascii_graphic() { c } else { ' ' }).collect::<String>()),
             ("layer", &parameters),
-            ("block", &typed_block(&name, &instance.module, &circuit)),
+            ("block", &typed_block(name, instance)),
         ],
     );
     files.push((format!("src/layers/{module}.rs"), text));
     files
-}
-
-/// A struct with the module's ports as rust_hdl signals, around the circuit that `circuit` makes.
-fn typed_block(name: &str, module: &Module, circuit: &str) -> String {
-    // A `tdata` port is whole bytes, so a port of one bit is always a flag.
-    let bits = |port: &Port| Some(port.fields.len() * port.pitch as usize).filter(|&bits| bits > 1);
-    let declare = |direction: &str, port: &Port| {
-        let kind = bits(port).map_or("Bit".into(), |bits| format!("Bits<{bits}>"));
-        format!("    pub {}: Signal<{direction}, {kind}>,\n", port.name)
-    };
-    let set = |port @ Port { name, .. }: &Port| match bits(port) {
-        Some(_) => format!("        self.circuit.set_bits({name:?}, self.{name}.val());\n"),
-        None => format!("        self.circuit.set({name:?}, &[self.{name}.val().into()]);\n"),
-    };
-    let get = |port @ Port { name, .. }: &Port| match bits(port) {
-        Some(_) => format!("        self.{name}.next = self.circuit.get_bits({name:?});\n"),
-        None => format!("        self.{name}.next = self.circuit.get({name:?}) == [1];\n"),
-    };
-    let (inputs, outputs) = (|| module.inputs.iter(), || module.outputs.iter());
-    let ports = inputs().map(|port| declare("In", port)).chain(outputs().map(|port| declare("Out", port)));
-    let defaults = inputs().chain(outputs()).map(|port| format!("            {}: Signal::default(),\n", port.name));
-    fill(
-        include_str!("templates/block.rs.in"),
-        &[
-            ("name", &name),
-            ("circuit", &circuit),
-            ("ports", &ports.collect::<String>()),
-            ("defaults", &defaults.collect::<String>()),
-            ("update", &inputs().map(set).chain(outputs().map(get)).collect::<String>()),
-            ("connect", &outputs().map(|port| format!("        self.{}.connect();\n", port.name)).collect::<String>()),
-        ],
-    )
 }

@@ -1,7 +1,7 @@
 //! A row of blocks under construction, and the gearboxes between them.
 
-use super::price::{divisors, gcd};
-use hw::blocks::{Block, Stream};
+use hw::blocks::sizes::{divisors, gcd};
+use hw::blocks::{Block, Fifo, Gearbox, Stream};
 
 pub struct Chain {
     pub blocks: Vec<Block>,
@@ -24,7 +24,7 @@ impl Chain {
     }
 
     /// Whether a frame passes in time on so many lanes.
-    pub fn keeps_up(&self, lanes: usize) -> bool {
+    fn keeps_up(&self, lanes: usize) -> bool {
         Stream { lanes, ..self.stream }.beats() <= self.cycles
     }
 
@@ -47,31 +47,19 @@ impl Chain {
             self.before_slow_block(true);
         }
         self.widened = widens;
-        self.push(Block::Gearbox { lanes });
+        self.push(Gearbox { lanes }.into());
     }
 
     /// Prepares for a block that takes several cycles over a beat. A gearbox that gathers those beats would have to
     /// wait for it, if it `holds` the beat meanwhile, or if a pixel's short last beat is gathered sooner. A FIFO parts them.
     pub fn before_slow_block(&mut self, holds: bool) {
-        if self.widened && (holds || !self.stream.channels.is_multiple_of(self.stream.lanes)) {
-            self.push(Block::Fifo { depth: 0 });
+        if self.widened && (holds || self.stream.has_spare_lanes()) {
+            self.push(Fifo { depth: 0 }.into());
         }
     }
 
     /// The fewest lanes that divide `count` and keep up.
     pub fn fewest_lanes(&self, count: usize) -> Option<usize> {
         divisors(count).find(|&lanes| self.keeps_up(lanes))
-    }
-
-    /// Regroups the elements into pixels of `channels`.
-    pub fn reshape(&mut self, channels: usize) -> Option<()> {
-        if channels != self.stream.channels {
-            let common = gcd(self.stream.channels, channels);
-            if !common.is_multiple_of(self.stream.lanes) {
-                self.set_lanes(self.fewest_lanes(common)?);
-            }
-            self.push(Block::Reshape { channels });
-        }
-        Some(())
     }
 }

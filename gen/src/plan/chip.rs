@@ -1,8 +1,8 @@
 //! Fits a design into a chip.
 
-use super::draft::{Draft, Drafter, least, scarce};
-use super::price::Prices;
+use super::draft::{Draft, Drafter, least, multipliers_first};
 use super::{Error, Request};
+use hw::blocks::Prices;
 use hw::circuit::Module;
 use hw::cost::{Resources, estimate};
 use hw::design::{Design, Placement};
@@ -63,7 +63,7 @@ impl Chip {
         let drafts = DSP_PRICES.into_par_iter().filter_map(|price| drafter.draft(cycles, prices(price)).filter(within));
         let mut drafts: Vec<_> = drafts.collect();
         if drafts.is_empty() {
-            drafts.extend(drafter.draft(cycles, scarce(prices(0.0))).filter(within));
+            drafts.extend(drafter.draft(cycles, multipliers_first(prices(0.0))).filter(within));
         }
         let mut priced: Vec<_> =
             drafts.into_iter().map(|mut it| (it.share_dsp_blocks(self.room.dsp_blocks), it)).collect();
@@ -76,10 +76,17 @@ impl Chip {
 
     /// The design for this period that leaves most room, whether or not it fits.
     fn lightest(&self, drafter: &Drafter<'_>, cycles: usize) -> Option<Fitted> {
-        let drafts = BLOCK_RAM_PRICES.into_par_iter().flat_map(|price| self.shortlist(drafter, cycles, price));
+        let listed: Vec<_> =
+            BLOCK_RAM_PRICES.into_par_iter().flat_map(|price| self.shortlist(drafter, cycles, price)).collect();
+        let mut drafts: Vec<Draft> = Vec::new();
+        for draft in listed {
+            if !drafts.iter().any(|known| known.has_blocks_of(&draft)) {
+                drafts.push(draft);
+            }
+        }
         let total = |fitted: &Fitted| fitted.shares.iter().sum::<f64>();
         let lighter = |a: &Fitted, b: &Fitted| a.load().total_cmp(&b.load()).then(total(a).total_cmp(&total(b)));
-        drafts.map(|draft| self.place(drafter, draft)).min_by(lighter)
+        drafts.into_par_iter().map(|draft| self.place(drafter, draft)).min_by(lighter)
     }
 
     /// Hands out the block RAMs, each where it saves most logic.

@@ -1,17 +1,18 @@
 //! A whole design for one frame period and one set of prices.
 
 use super::chain::Chain;
-use super::layer::{Built, Task, range};
-use super::price::Prices;
-use super::{Error, Request, summary};
-use hw::blocks::{Block, Stream};
-use hw::design::{Design, Input, Layer, Placement};
+use super::layer::Chosen;
+use super::lower::{Lowered, range};
+use super::{Error, Request};
+use hw::blocks::{Block, Prices, Stream, Winner};
+use hw::circuit::Pipeline;
+use hw::design::{Design, Input, Layer, Output, Placement};
 use hw::hdl::{Names, identifier};
 use sw::fixed::Model;
 use sw::graph::Tensor;
 
 /// A price at which one multiplier fewer is worth any logic.
-pub const SCARCE: f64 = 1e7;
+pub const PROHIBITIVE_PRICE: f64 = 1e7;
 
 /// No net is wider, and a rescaler's product needs two bits beyond its factors'.
 const MAX_PRODUCT_BITS: u32 = 59;
@@ -19,15 +20,16 @@ const MAX_PRODUCT_BITS: u32 = 59;
 pub struct Drafter<'a> {
     model: &'a Model,
     pub request: &'a Request,
-    tasks: Vec<Task<'a>>,
+    layers: Vec<Lowered<'a>>,
     /// For a layer whose multipliers the user gave: the fewest cycles that they reach.
     pinned: Vec<Option<usize>>,
 }
 
 pub struct Draft {
-    input: Stream,
-    pub layers: Vec<Built>,
-    tail: Chain,
+    /// By tensor.
+    streams: Vec<Stream>,
+    pub layers: Vec<Chosen>,
+    outputs: Vec<Output>,
     placement: Placement,
 }
 
@@ -42,25 +44,23 @@ pub fn least(mut low: usize, mut high: usize, mut passes: impl FnMut(usize) -> b
 
 impl<'a> Drafter<'a> {
     pub fn new(model: &'a Model, request: &'a Request, prices: Prices) -> Result<Self, Error> {
-        let resizes = model.graph.nodes.iter().any(|node| matches!(node.op, sw::fixed::Op::Resize(_)));
-        if resizes || model.graph.inputs.len() > 1 || model.graph.outputs.len() > 1 {
-            return Err(Error::Unsupported);
+        let layers: Vec<_> = model.graph.layers().map(|(tensor, _)| Lowered::new(model, tensor)).collect();
+        if let Some(wide) = layers.iter().find(|layer| layer.product_bits > MAX_PRODUCT_BITS) {
+            return Err(Error::TooWide {
+                layer: wide.node.name.clone(),
+                bits: wide.product_bits,
+                limit: MAX_PRODUCT_BITS,
+            });
         }
-        let tasks: Vec<_> = (0..model.graph.nodes.len()).map(|node| Task::new(model, node)).collect();
-        for task in &tasks {
-            let bits = task.sums.bits() + task.requantiser.as_ref().map_or(0, |it| it.multipliers().bits());
-            if bits > MAX_PRODUCT_BITS {
-                return Err(Error::TooWide { layer: task.node.name.clone(), bits, limit: MAX_PRODUCT_BITS });
-            }
-        }
-        let mut drafter = Self { model, request, pinned: vec![None; tasks.len()], tasks };
+        let mut drafter = Self { model, request, pinned: vec![None; layers.len()], layers };
         for (name, &multipliers) in &request.layer_multipliers {
             let node = model.graph.nodes.iter().position(|node| node.name == *name);
             let node = node.ok_or_else(|| Error::NoSuchLayer(name.clone()))?;
-            let inputs: Vec<_> = drafter.tasks[node].node.inputs.iter().map(|&tensor| drafter.widest(tensor)).collect();
+            let inputs: Vec<_> =
+                drafter.layers[node].node.inputs.iter().map(|&tensor| drafter.widest(tensor)).collect();
             let passes = |cycles| {
-                let built = drafter.tasks[node].build(&inputs, cycles, scarce(prices));
-                built.is_some_and(|built| built.multiplier_count() <= multipliers)
+                let chosen = Chosen::new(&drafter.layers[node], &inputs, cycles, multipliers_first(prices));
+                chosen.is_some_and(|chosen| chosen.multiplier_count() <= multipliers)
             };
             if !passes(drafter.slowest()) {
                 return Err(Error::LayerNeedsMultiplier(name.clone()));
@@ -88,17 +88,17 @@ impl<'a> Drafter<'a> {
 
     /// A period at which every layer makes do with one lane and one multiplier.
     pub fn slowest(&self) -> usize {
-        let cycles = |task: &Task<'_>| {
-            let work = (task.node.op.weights().len() / task.node.shape.channels)
-                .max(summary::window(task.node).map_or(0, |it| it.taps()));
-            (task.node.shape.elements() * work.max(16)).max(task.input.elements())
+        let cycles = |Lowered { node, input, .. }: &Lowered<'_>| {
+            let work =
+                (node.op.weights().len() / node.shape.channels).max(node.op.window().map_or(0, |(it, _)| it.taps()));
+            (node.shape.elements() * work.max(16)).max(input.elements())
         };
-        2 * self.tasks.iter().map(cycles).fold(self.model.graph.frame().elements(), usize::max)
+        2 * self.layers.iter().map(cycles).fold(self.model.graph.frame().elements(), usize::max)
     }
 
     /// The fewest multipliers that keep this period, if any do.
     fn fewest_multipliers(&self, cycles: usize, prices: Prices) -> Option<usize> {
-        self.draft(cycles, scarce(prices)).map(|draft| draft.multipliers())
+        self.draft(cycles, multipliers_first(prices)).map(|draft| draft.multipliers())
     }
 
     /// The multipliers and the period of the fastest design within a budget.
@@ -114,51 +114,56 @@ impl<'a> Drafter<'a> {
 
     /// The cheapest layers that keep this period, if all can.
     pub fn draft(&self, cycles: usize, mut prices: Prices) -> Option<Draft> {
-        let input = self.widest(Tensor::INPUT);
-        let input = Stream { lanes: Chain::new(input, cycles).fewest_lanes(input.channels)?, ..input };
-        let (mut streams, mut layers) = (vec![input], Vec::new());
-        for (task, pinned) in self.tasks.iter().zip(&self.pinned) {
-            let inputs: Vec<_> = task.node.inputs.iter().map(|&tensor| streams[tensor]).collect();
-            let built = match *pinned {
-                Some(own) => task.build(&inputs, own, scarce(prices)).filter(|_| own <= cycles)?,
-                None => task.build(&inputs, cycles, prices)?,
+        let input = |tensor| {
+            let widest = self.widest(tensor);
+            Some(Stream { lanes: Chain::new(widest, cycles).fewest_lanes(widest.channels)?, ..widest })
+        };
+        let mut streams = self.model.graph.input_tensors().map(input).collect::<Option<Vec<_>>>()?;
+        let mut layers = Vec::new();
+        for (layer, pinned) in self.layers.iter().zip(&self.pinned) {
+            let inputs: Vec<_> = layer.node.inputs.iter().map(|&tensor| streams[tensor]).collect();
+            let chosen = match *pinned {
+                Some(own) => Chosen::new(layer, &inputs, own, multipliers_first(prices)).filter(|_| own <= cycles)?,
+                None => Chosen::new(layer, &inputs, cycles, prices)?,
             };
-            prices.dsp_blocks -= prices.in_dsp(built.multipliers);
-            streams.push(built.output);
-            layers.push(built);
+            prices.dsp_blocks -= prices.in_dsp(chosen.multipliers);
+            streams.push(chosen.output);
+            layers.push(chosen);
         }
-        let mut tail = Chain::new(streams[layers.len()], cycles);
-        tail.set_lanes(tail.fewest_lanes(if self.request.output_class { 1 } else { tail.stream.channels })?);
-        if self.request.output_class {
-            tail.push(Block::Winner);
-        }
-        Some(Draft { input, layers, tail, placement: prices.placement })
+        let output = |tensor: Tensor| {
+            let mut chain = Chain::new(streams[tensor], cycles);
+            chain.set_lanes(chain.fewest_lanes(if self.request.output_class { 1 } else { chain.stream.channels })?);
+            if self.request.output_class {
+                chain.push(Winner.into());
+            }
+            Some(Output { tensor: tensor.index(), blocks: chain.blocks, stream: chain.stream })
+        };
+        let outputs = self.model.graph.output_tensors().map(output).collect::<Option<_>>()?;
+        Some(Draft { streams, layers, outputs, placement: prices.placement })
     }
 
     /// Joins the layers, and sizes their buffers.
     pub fn design(&self, draft: &Draft) -> Design {
         let mut names = Names::default();
-        Design::OWN_INSTANCES.iter().for_each(|name| drop(names.claim(name)));
-        let streams: Vec<_> = std::iter::once(draft.input).chain(draft.layers.iter().map(|it| it.output)).collect();
-        let layer = |(task, built): (&Task<'_>, &Built)| {
+        let layer = |(layer, chosen): (&Lowered<'_>, &Chosen)| {
             let input = |(&tensor, blocks): (&Tensor, &Vec<Block>)| Input {
                 tensor: tensor.index(),
-                stream: streams[tensor],
+                stream: draft.streams[tensor],
                 blocks: blocks.clone(),
             };
             Layer {
-                name: names.claim(&task.node.name),
-                doc: summary::describe(task.node, task.input, &built.blocks),
-                inputs: task.node.inputs.iter().zip(&built.inputs).map(input).collect(),
-                blocks: built.blocks.clone(),
+                name: names.claim(&layer.node.name),
+                doc: layer.describe(&chosen.blocks),
+                inputs: layer.node.inputs.iter().zip(&chosen.inputs).map(input).collect(),
+                blocks: chosen.blocks.clone(),
             }
         };
         let mut design = Design {
             name: identifier(&format!("{}_top", self.request.name)).strip_suffix("_top").unwrap_or("network").into(),
-            input: draft.input,
-            output: draft.tail.stream,
-            layers: self.tasks.iter().zip(&draft.layers).map(layer).collect(),
-            tail: draft.tail.blocks.clone(),
+            inputs: draft.streams[..self.model.graph.inputs.len()].to_vec(),
+            layers: self.layers.iter().zip(&draft.layers).map(layer).collect(),
+            outputs: draft.outputs.clone(),
+            pipeline: Pipeline::USUAL,
             placement: draft.placement,
         };
         design.size_buffers();
@@ -167,26 +172,31 @@ impl<'a> Drafter<'a> {
 }
 
 /// Prices under which a layer takes the fewest multipliers.
-pub fn scarce(prices: Prices) -> Prices {
-    Prices { multiplier: SCARCE, counts_logic: true, ..prices }
+pub fn multipliers_first(prices: Prices) -> Prices {
+    Prices { multiplier: PROHIBITIVE_PRICE, counts_logic: true, ..prices }
 }
 
 impl Draft {
+    /// Other prices often lead to the same blocks, which need not be elaborated again.
+    pub fn has_blocks_of(&self, other: &Self) -> bool {
+        self.layers.iter().zip(&other.layers).all(|(a, b)| a.blocks == b.blocks && a.inputs == b.inputs)
+    }
+
     pub fn multipliers(&self) -> usize {
-        self.layers.iter().map(Built::multiplier_count).sum()
+        self.layers.iter().map(Chosen::multiplier_count).sum()
     }
 
     /// Gives the DSP blocks to the multipliers that are largest in logic. Those that need one come first.
     /// Returns the price of the logic that is left.
     pub fn share_dsp_blocks(&mut self, mut spare: usize) -> f64 {
         let mut layers: Vec<_> = self.layers.iter_mut().collect();
-        let saving = |layer: &Built| layer.multipliers.logic_cells.unwrap_or(f64::MAX);
+        let saving = |layer: &Chosen| layer.multipliers.logic_cells.unwrap_or(f64::MAX);
         layers.sort_by(|a, b| saving(b).total_cmp(&saving(a)));
-        let share = |layer: &mut Built| {
-            let given = if layer.multipliers.may_use_dsp { layer.multipliers.lots_within(spare) } else { 0 };
-            layer.set_dsp_blocks(given);
+        let share = |layer: &mut Chosen| {
+            let given = if layer.multipliers.may_use_dsp { layer.multipliers.within(spare) } else { 0 };
+            layer.blocks[0].set_dsp_blocks(given);
             spare -= given;
-            layer.multipliers.cells(given)
+            layer.cells + layer.multipliers.cells(given)
         };
         layers.into_iter().map(share).sum()
     }

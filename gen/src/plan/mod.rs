@@ -4,21 +4,19 @@
 //! All layers run at once, so a design is as fast as its slowest. The planner therefore searches over the frame
 //! period, and for each period gives every layer the cheapest blocks that keep it.
 
-mod array;
 mod chain;
 mod chip;
 mod draft;
 mod layer;
-mod price;
-mod summary;
+mod lower;
 
 use chip::{Chip, Fitted};
-use draft::{Draft, Drafter, SCARCE};
+use draft::{Draft, Drafter, PROHIBITIVE_PRICE};
+use hw::blocks::Prices;
 use hw::circuit::Module;
 use hw::cost::{Resources, estimate};
 use hw::design::{Design, Placement};
 use hw::target::Target;
-use price::Prices;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -50,7 +48,7 @@ pub struct Request {
     pub reserved: Resources,
     /// By node name: that layer runs as fast as so many multipliers allow.
     pub layer_multipliers: BTreeMap<String, usize>,
-    /// Sends the winning class in place of the scores.
+    /// Sends the winning class in place of the scores, on each output.
     pub output_class: bool,
 }
 
@@ -105,8 +103,6 @@ pub enum Error {
     TooWide { layer: String, bits: u32, limit: u32 },
     #[error("there is no layer `{0}` to give multipliers to")]
     NoSuchLayer(String),
-    #[error("the hardware has one input, one output and no Resize")]
-    Unsupported,
     #[error("{0}: a layer with weights needs at least one multiplier")]
     LayerNeedsMultiplier(String),
 }
@@ -126,7 +122,7 @@ pub fn plan(model: &Model, request: &Request) -> Result<Plan, Error> {
     let from_chip = |Fitted { draft, design, module, .. }| finish(&draft, design, &module);
     let within_budget = |cycles| {
         // Multipliers that the budget has to spare go to saving logic.
-        let drafts = [prices.multiplier, 1e3, 4e3, SCARCE].into_iter();
+        let drafts = [prices.multiplier, 1e3, 4e3, PROHIBITIVE_PRICE].into_iter();
         let mut drafts = drafts.filter_map(|multiplier| drafter.draft(cycles, Prices { multiplier, ..prices }));
         let mut draft = drafts.find(|draft| draft.multipliers() <= budget).expect("the period is within the budget");
         draft.share_dsp_blocks(usize::MAX);

@@ -157,7 +157,7 @@ impl Flow {
         // The streams are meant for other logic on the chip, and may be wider than its package.
         let ports = top.inputs.iter().chain(&top.outputs);
         if 2 + ports.map(|port| port.fields.len() * port.pitch as usize).sum::<usize>() > pins {
-            script += &format!("delete -port {name}/s_axis_tdata {name}/m_axis_tdata\n");
+            script += &format!("delete -port {name}/*_axis_tdata\n");
         }
         if self.nextpnr.is_some() { script + "write_json netlist.json\n" } else { script }
     }

@@ -4,13 +4,16 @@
 //! comparators with a register after each; the last comparator keeps the running maximum.
 
 use super::fifo::{Claims, claimed_fifo};
-use super::multiplier::{Multipliers, Partial, adder_tree, digits_for, tree_cycles};
+use super::multiplier::{Multipliers, Partial, adder_tree, digits_for, sum_of_products};
 use super::requantiser::{dot_range, offset_range};
 use super::rule::{Invalid, at_most, divides, equals, positive, require};
-use super::window::{Emission, READ_CYCLES, Scan, Tap};
-use super::{Axis, Flow, Pace, Requantiser, Stream};
-use crate::circuit::{LOOKUP_CYCLES, Net, Range};
+use super::sizes::part_sizes;
+use super::window::{Emission, Scan, Tap, Windows, port_price};
+use super::{Axis, Candidate, Contract, Flow, Goal, Pace, Requantiser, Storage, Stream};
+use crate::circuit::{Net, Range};
 use serde::{Deserialize, Serialize};
+
+const STEPS: &str = "Follows each window down the pipeline, to fetch its weights and mark its first and last steps.";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reduction {
@@ -45,8 +48,17 @@ pub fn larger<'b>(a: Net<'b>, b: Net<'b>) -> Net<'b> {
     a.less(b).select(b, a)
 }
 
-impl Channelwise {
-    pub(super) fn check(&self, input: Stream) -> Result<(), Invalid> {
+impl Contract for Channelwise {
+    fn title(&self) -> (&'static str, &'static str) {
+        match self.reduction {
+            Reduction::Max => ("max_pool", "The largest code under each window."),
+            Reduction::Sum => ("sum_pool", "The sum under each window."),
+            Reduction::Weighted { .. } => ("depthwise", "A depthwise convolution."),
+        }
+    }
+
+    fn rules(&self, inputs: &[Stream]) -> Result<(), Invalid> {
+        let input = inputs[0];
         Axis::check_both(self.rows, self.columns, input)?;
         input.check_fill(self.fill)?;
         positive([("ports", self.ports)])?;
@@ -61,6 +73,85 @@ impl Channelwise {
         }
         let pixels = self.rows.outputs * self.columns.outputs;
         self.requantiser.as_ref().map_or(Ok(()), |requantiser| requantiser.check_shift_only(pixels, input.channels))
+    }
+
+    fn output(&self, inputs: &[Stream]) -> Stream {
+        let input = inputs[0];
+        let range = self.requantiser.as_ref().map_or_else(|| self.result_range(input), |it| it.output);
+        Stream { pixels: self.rows.outputs * self.columns.outputs, range, ..input }
+    }
+
+    fn pace(&self, inputs: &[Stream]) -> Pace {
+        let jobs = self.scan(inputs[0]).jobs(inputs[0].beats_per_pixel(), |job| job + 1);
+        Pace {
+            cycles_per_job: self.steps(),
+            claim_lead: self.steps(),
+            last_step: self.steps() - 1,
+            ..Pace::single_cycle(jobs)
+        }
+    }
+
+    fn candidates(&self, inputs: &[Stream], goal: Goal) -> Vec<Candidate<'_>> {
+        let lanes =
+            part_sizes(inputs[0].channels).chain([inputs[0].lanes]).filter(|&lanes| goal.allows(inputs[0], lanes));
+        lanes.filter_map(|lanes| self.candidate(Stream { lanes, ..inputs[0] }, goal)).collect()
+    }
+
+    fn storage(&mut self) -> Storage<'_> {
+        Storage { buffer: Some(&mut self.buffer), queue: Some(&mut self.queue) }
+    }
+
+    fn set_dsp_blocks(&mut self, count: usize) {
+        if let Reduction::Weighted { in_dsp, .. } = &mut self.reduction {
+            *in_dsp = count;
+        }
+    }
+
+    fn method(&self) -> Option<String> {
+        (self.ports > 1 || self.is_weighted()).then(|| format!("{} of its taps at once", self.ports))
+    }
+
+    fn circuit<'b>(&self, streams: &[Stream], inputs: &[Flow<'b>]) -> Flow<'b> {
+        let (stream, input) = (streams[0], &inputs[0]);
+        let b = input.valid.builder();
+        let room = b.wire(Range::BIT);
+        let windows = self.scan(stream).describe(stream, input, room);
+        b.stage(STEPS);
+        let fetch = windows.ports[0][0].cycle() - b.pipeline().lookup_cycles;
+        let steps = b.burst("fetching", self.steps(), windows.start.flag_until(fetch - 1));
+        let last_step = (steps.active & steps.step.last).named("last_step");
+        let results = match self.reduction {
+            Reduction::Max => b.each("lane", 0..stream.lanes, |lane| self.maximum(&windows, lane)),
+            _ => self.sums(stream, &windows, steps.active, last_step),
+        };
+        let claims = Claims { outstanding: self.queue, beats: 1, spacing: self.steps() };
+        let (has_room, output) = claimed_fifo(claims, windows.claim, last_step, &results);
+        room.drive(has_room);
+        output
+    }
+}
+
+impl Channelwise {
+    fn is_weighted(&self) -> bool {
+        matches!(self.reduction, Reduction::Weighted { .. })
+    }
+
+    /// The block with the fewest ports that keep the rate on these lanes.
+    fn candidate(&self, input: Stream, goal: Goal) -> Option<Candidate<'_>> {
+        let (Goal { prices, weights, .. }, taps, lanes, words) =
+            (goal, self.taps(), input.lanes, input.beats_per_pixel());
+        let most_steps = goal.cycles / (self.rows.outputs * self.columns.outputs * words);
+        let allowed = |&ports: &usize| self.reduction != Reduction::Sum || taps.is_multiple_of(ports);
+        let ports = part_sizes(taps).filter(allowed).find(|&ports| taps.div_ceil(ports) <= most_steps)?;
+        let (steps, count) = (taps.div_ceil(ports), if self.is_weighted() { lanes * ports } else { 0 });
+        let dsp_wanted = words * steps > 1 && weights.high - weights.low >= 4;
+        let multipliers = prices.multiplier_use(count, [input.range, weights], digits_for(weights), dsp_wanted);
+
+        let (bits, buffer) = (input.range.bits() as usize, (self.rows.span() * self.columns.input + 4) * words);
+        let lane =
+            ports * 2 * bits + 2 * goal.sums.bits() as usize + if self.reduction == Reduction::Max { 0 } else { 60 };
+        let cells = ports as f64 * port_price(prices, buffer, lanes * bits, steps) + (lanes * lane) as f64;
+        Some(Candidate { multipliers, ..Candidate::new(lanes, cells, move || Self { ports, ..self.clone() }) })
     }
 
     fn taps(&self) -> usize {
@@ -84,23 +175,10 @@ impl Channelwise {
         }
     }
 
-    pub fn output(&self, input: Stream) -> Stream {
-        let range = self.requantiser.as_ref().map_or_else(|| self.result_range(input), |it| it.output);
-        Stream { pixels: self.rows.outputs * self.columns.outputs, range, ..input }
-    }
-
-    fn multipliers(&self, input: Stream) -> Option<Multipliers> {
+    fn multipliers(&self) -> Option<Multipliers> {
         let Reduction::Weighted { weights, in_dsp } = &self.reduction else { return None };
         let digits = digits_for(Range::spanning(weights.iter().map(|&weight| weight.into())));
-        Some(Multipliers { count: input.lanes * self.ports, in_dsp: *in_dsp, digits })
-    }
-
-    /// From a step's words to their maximum or sum.
-    fn step_cycles(&self, input: Stream) -> usize {
-        match self.reduction {
-            Reduction::Max => self.ports - 1,
-            _ => self.multipliers(input).map_or(tree_cycles(self.ports, 0), |it| it.cycles(self.ports)),
-        }
+        Some(Multipliers { in_dsp: *in_dsp, digits })
     }
 
     fn scan(&self, input: Stream) -> Scan {
@@ -124,70 +202,44 @@ impl Channelwise {
         }
     }
 
-    fn requantiser_cycles(&self) -> usize {
-        self.requantiser.as_ref().map_or(0, Requantiser::cycles)
+    fn maximum<'b>(&self, windows: &Windows<'b>, lane: usize) -> Net<'b> {
+        let b = windows.start.builder();
+        b.stage("A chain of comparators, one for each port. The last keeps the window's maximum.");
+        let link = |best, port: usize| larger(best, windows.ports[port][lane]).register(&format!("best{port}"));
+        let best = (1..self.ports).fold(windows.ports[0][lane], link);
+        let result = b.register("result", best.range(), None);
+        result.set(if self.steps() == 1 { best } else { windows.start.select(best, larger(*result, best)) })
     }
 
-    pub fn pace(&self, input: Stream) -> Pace {
-        Pace {
-            jobs: self.scan(input).jobs(input.beats_per_pixel(), |job| job + 1),
-            cycles_per_job: self.steps(),
-            claim_lead: self.steps(),
-            latency: READ_CYCLES + self.step_cycles(input) + self.requantiser_cycles() + 3,
-        }
-    }
-
-    pub fn describe<'b>(&self, stream: Stream, input: &Flow<'b>) -> Flow<'b> {
-        let b = input.valid.builder();
-        let room = b.wire(Range::BIT);
-        let windows = self.scan(stream).describe(stream, input, room);
-        let (output, range, steps) = (self.output(stream), self.result_range(stream), self.steps());
-
-        b.stage("Follows each window down the pipeline, to fetch its weights and mark its first and last steps.");
-        let weights_due =
-            b.burst("fetching", steps, windows.start.delay_flag("weights_due", READ_CYCLES - LOOKUP_CYCLES - 1));
-        let weight_address = b.counter("weight_address", stream.beats_per_pixel() * steps, weights_due.active).value;
-        let offset_due = windows.start.delay_flag("offset_due", READ_CYCLES + self.step_cycles(stream) - LOOKUP_CYCLES);
-        let first = offset_due.delay("first_step", LOOKUP_CYCLES);
-        let shift_due =
-            (weights_due.active & weights_due.step.last).delay_flag("last_step", self.step_cycles(stream) + 1);
-        let write = shift_due.delay_flag("valid", LOOKUP_CYCLES + self.requantiser_cycles());
-        let counted = [("offset", offset_due), ("shift", shift_due)];
+    /// Each lane's sum over a window, requantised. `step` marks each step in time to fetch its weights.
+    fn sums<'b>(&self, stream: Stream, windows: &Windows<'b>, step: Net<'b>, last_step: Net<'b>) -> Vec<Net<'b>> {
+        let (b, output, range) = (step.builder(), self.output(&[stream]), self.result_range(stream));
+        let address = b.counter("weight_address", stream.beats_per_pixel() * self.steps(), step).value;
+        let sums = b.each("lane", 0..stream.lanes, |lane| self.step_sum(stream, lane, windows, address));
+        // Lanes of DSP blocks and of logic differ in their cycles.
+        let cycle = sums.iter().map(|sum| sum.value.cycle()).fold(0, usize::max);
+        b.stage(STEPS);
+        let first_step = windows.start.flag_until(cycle - b.pipeline().lookup_cycles);
+        let counted = [("offset", first_step), ("shift", last_step.flag_until(first_step.cycle() + 1))];
         let addresses = self.requantiser.as_ref().map(|it| counted.map(|(name, due)| it.address(name, output, due)));
-
-        let lane = |lane: usize| {
-            let taps: Vec<_> = windows.ports.iter().map(|word| word[lane]).collect();
-            let result = b.register("result", range, None);
-            if self.reduction == Reduction::Max {
-                b.stage("A chain of comparators, one for each port. The last keeps the window's maximum.");
-                let link = |best, (delay, tap): (usize, &Net<'b>)| {
-                    larger(best, tap.delay(&format!("tap{}", delay + 1), delay)).register(&format!("best{}", delay + 1))
-                };
-                let best = taps[1..].iter().enumerate().fold(taps[0], link);
-                result.set(if steps == 1 { best } else { first.select(best, larger(*result, best)) });
-                return *result;
-            }
-            let sum = adder_tree(self.terms(stream, lane, &taps, weight_address), self.step_cycles(stream));
+        b.each("lane", sums.iter().enumerate(), |(lane, sum)| {
             b.stage("Adds up a window's steps, from any offset that the requantiser has.");
+            let (sum, result) = (sum.until(cycle), b.register("result", range, None));
             let requantise = self.requantiser.as_ref().zip(addresses).map(|(it, at)| (it, it.lane(output, lane), at));
             let offset = requantise.as_ref().map_or(b.constant(0), |(_, rescales, [address, _])| {
-                b.lookup("offsets", *address, &[rescales.iter().map(|rescale| rescale.offset).collect()])[0]
+                b.lookup_for(sum.value, "offsets", *address, rescales.iter().map(|rescale| rescale.offset).collect())
             });
-            result.set(sum.add_to(if steps == 1 { offset } else { first.select(offset, *result) }));
-            requantise.map_or(*result, |(it, rescales, [_, address])| it.narrow(&rescales, address, *result))
-        };
-        let results = b.each("lane", 0..stream.lanes, lane);
-        let claims = Claims { outstanding: self.queue, beats: 1, spacing: steps };
-        let (has_room, output) = claimed_fifo(claims, windows.claim, write, &results);
-        room.drive(has_room);
-        output
+            let earlier = if self.steps() == 1 { offset } else { first_step.until(cycle).select(offset, *result) };
+            let result = result.set(sum.add_to(earlier));
+            requantise.map_or(result, |(it, rescales, [_, address])| it.narrow(&rescales, address, result))
+        })
     }
 
-    /// One lane's taps, weighted if need be.
-    fn terms<'b>(&self, stream: Stream, lane: usize, taps: &[Net<'b>], address: Net<'b>) -> Vec<Partial<'b>> {
-        let (Reduction::Weighted { weights, .. }, Some(multipliers)) = (&self.reduction, self.multipliers(stream))
-        else {
-            return taps.iter().map(|&tap| Partial::whole(tap)).collect();
+    /// The sum of one lane's taps in one step, weighted if need be.
+    fn step_sum<'b>(&self, stream: Stream, lane: usize, windows: &Windows<'b>, address: Net<'b>) -> Partial<'b> {
+        let taps: Vec<_> = windows.ports.iter().map(|word| word[lane]).collect();
+        let (Reduction::Weighted { weights, .. }, Some(multipliers)) = (&self.reduction, self.multipliers()) else {
+            return adder_tree(taps.into_iter().map(Partial::whole).collect());
         };
         let multiplier = |port: usize| multipliers.get(lane * self.ports + port);
         let weight = |port: usize, word: usize| {
@@ -200,6 +252,7 @@ impl Channelwise {
         let b = address.builder();
         b.stage("Looks up the weights of each step.");
         let stored = b.lookup("weights", address, &columns);
-        b.each("port", 0..self.ports, |port| multiplier(port).product(taps[port], stored[port])).concat()
+        let terms = b.each("port", 0..self.ports, |port| multiplier(port).product(taps[port], stored[port]));
+        sum_of_products(terms.concat(), taps[0].cycle())
     }
 }

@@ -3,11 +3,53 @@
 //! Arrays never stall. A block claims room in its FIFO before it starts the work that fills that room, so that
 //! nothing but this FIFO and the block's first stage sees `ready`.
 
-use super::Flow;
-use crate::circuit::{Net, Range, Watch};
+use super::{Candidate, Contract, Flow, Goal, Invalid, Pace, Storage, Stream};
+use crate::circuit::{Net, Range, Watch, align};
+use serde::{Deserialize, Serialize};
 
 /// A claim shows in `room` this many cycles later.
 const CLAIM_CYCLES: usize = 3;
+
+/// A FIFO on its own, between two blocks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fifo {
+    /// The beats that it holds at least.
+    pub depth: usize,
+}
+
+impl Contract for Fifo {
+    fn title(&self) -> (&'static str, &'static str) {
+        ("buffer", "Holds beats until the next block takes them.")
+    }
+
+    fn rules(&self, _: &[Stream]) -> Result<(), Invalid> {
+        Ok(())
+    }
+
+    fn output(&self, inputs: &[Stream]) -> Stream {
+        inputs[0]
+    }
+
+    fn pace(&self, inputs: &[Stream]) -> Pace {
+        Pace::beat_by_beat(inputs[0].beats(), 1)
+    }
+
+    fn candidates(&self, inputs: &[Stream], _: Goal) -> Vec<Candidate<'_>> {
+        Candidate::only(self, [inputs[0].lanes])
+    }
+
+    fn takes_several_pixels(&self) -> bool {
+        true
+    }
+
+    fn storage(&mut self) -> Storage<'_> {
+        Storage { buffer: None, queue: Some(&mut self.depth) }
+    }
+
+    fn circuit<'b>(&self, _: &[Stream], inputs: &[Flow<'b>]) -> Flow<'b> {
+        fifo(self.depth, &inputs[0])
+    }
+}
 
 /// How a block claims room.
 #[derive(Clone, Copy)]
@@ -20,15 +62,20 @@ pub struct Claims {
     pub spacing: usize,
 }
 
-/// A FIFO that takes `data` whenever `write` is high, into room that `claim` reserved no later than that.
+/// The end of a block's pipeline: a FIFO that takes `data` for each `valid`, into room that `claim` reserved.
 ///
-/// Returns the registered `room`, which allows a claim, and the output. A beat takes two cycles to cross.
-pub fn claimed_fifo<'b>(claims: Claims, claim: Net<'b>, write: Net<'b>, data: &[Net<'b>]) -> (Net<'b>, Flow<'b>) {
-    let b = claim.builder();
+/// `valid` and the lanes are delayed to the latest of them. Returns the registered `room`, which allows a claim, and
+/// the output.
+pub fn claimed_fifo<'b>(claims: Claims, claim: Net<'b>, valid: Net<'b>, data: &[Net<'b>]) -> (Net<'b>, Flow<'b>) {
+    let (b, mut data) = (claim.builder(), data.to_vec());
+    b.stage("Marks the results as they reach the FIFO.");
+    let cycle = align(&mut data).expect("results come from a pipeline");
+    let (claim, write) = (claim.untimed(), valid.flag_until(cycle).untimed());
+    let data: Vec<_> = data.into_iter().map(Net::untimed).collect();
     let headroom = claims.beats * CLAIM_CYCLES.div_ceil(claims.spacing);
     let depth = (claims.outstanding.max(claims.beats) + headroom - claims.beats).next_power_of_two().max(4);
     b.module("fifo", "fifo", &format!("A FIFO of {depth} beats, whose room is claimed ahead of the data."), || {
-        let (claim, write, data) = (b.input("claim", claim), b.input("write", write), b.input_bus("data", data, None));
+        let (claim, write, data) = (b.input("claim", claim), b.input("write", write), b.input_bus("data", &data, None));
         b.stage("A ring of beats. Its read register is the output, and is refilled as soon as it is free.");
         let read = b.wire(Range::BIT).named("read");
         let [head, tail] = [("head", read), ("tail", write)].map(|(name, step)| b.counter(name, depth, step).value);
@@ -40,21 +87,22 @@ pub fn claimed_fifo<'b>(claims: Claims, claim: Net<'b>, write: Net<'b>, data: &[
 
         b.stage("Counts the beats that are claimed and not yet sent, and so whether another claim fits.");
         let level = b.register("level", Range::below(depth + 1), Some(0));
-        let sent = (*valid & output.ready).delay_flag("sent", 1);
+        let sent = (*valid & output.ready).register_flag("sent");
         let beats = claims.beats as i64;
-        level.set(*level + claim.delay_flag("claimed", 1).select(sent.select(beats - 1, beats), sent.select(-1, 0)));
+        level.set(*level + claim.register_flag("claimed").select(sent.select(beats - 1, beats), sent.select(-1, 0)));
         b.watch(Watch::Level { depth }, *level);
-        let room = level.less((depth - headroom + 1) as i64).delay_flag("has_room", 1);
-        (b.output("room", room), output.leave(None))
+        let room = level.less((depth - headroom + 1) as i64).register_flag("has_room");
+        // A beat is written in one cycle, and read in the next.
+        (b.output("room", room), output.at_cycle(cycle + 2).leave(None))
     })
 }
 
 /// A FIFO that holds at least `depth` beats, with `ready` and `valid` straight from registers.
 pub fn fifo<'b>(depth: usize, input: &Flow<'b>) -> Flow<'b> {
     let room = input.valid.builder().wire(Range::BIT);
-    let write = input.accept(room);
-    let (has_room, output) =
-        claimed_fifo(Claims { outstanding: depth, beats: 1, spacing: 1 }, write, write, &input.data);
+    let write = input.accept(room).at_cycle(0);
+    let data: Vec<_> = input.data.iter().map(|lane| lane.at_cycle(0)).collect();
+    let (has_room, output) = claimed_fifo(Claims { outstanding: depth, beats: 1, spacing: 1 }, write, write, &data);
     room.drive(has_room);
     output
 }

@@ -3,7 +3,7 @@
 use super::channelwise::larger;
 use super::fifo::{Claims, claimed_fifo};
 use super::requantiser::dot_range;
-use super::{Flow, Pace, Stream};
+use super::{Candidate, Contract, Flow, Goal, Invalid, Pace, Storage, Stream};
 use crate::circuit::{Net, Range, Watch};
 use serde::{Deserialize, Serialize};
 
@@ -15,17 +15,36 @@ pub struct GlobalPool {
     pub queue: usize,
 }
 
-impl GlobalPool {
-    pub fn output(&self, input: Stream) -> Stream {
+impl Contract for GlobalPool {
+    fn title(&self) -> (&'static str, &'static str) {
+        ("global_pool", "Pools each channel over the whole frame.")
+    }
+
+    fn rules(&self, _: &[Stream]) -> Result<(), Invalid> {
+        Ok(())
+    }
+
+    fn output(&self, inputs: &[Stream]) -> Stream {
+        let input = inputs[0];
         let range = if self.maximum { input.range } else { dot_range([input.pixels as i64], input.range) };
         Stream { pixels: 1, range, ..input }
     }
 
-    pub fn pace(&self, input: Stream) -> Pace {
-        Pace::reducing(input.beats(), input.beats_per_pixel(), 3)
+    fn pace(&self, inputs: &[Stream]) -> Pace {
+        let input = inputs[0];
+        Pace::reducing(input.beats(), input.beats_per_pixel())
     }
 
-    pub fn describe<'b>(&self, stream: Stream, input: &Flow<'b>) -> Flow<'b> {
+    fn candidates(&self, inputs: &[Stream], _: Goal) -> Vec<Candidate<'_>> {
+        Candidate::only(self, [inputs[0].lanes])
+    }
+
+    fn storage(&mut self) -> Storage<'_> {
+        Storage { buffer: None, queue: Some(&mut self.queue) }
+    }
+
+    fn circuit<'b>(&self, streams: &[Stream], inputs: &[Flow<'b>]) -> Flow<'b> {
+        let (stream, input) = (streams[0], &inputs[0]);
         let b = input.valid.builder();
         b.stage("Counts the frame's beats. Those of its last pixel wait for room for the results.");
         let (room, take) = (b.wire(Range::BIT), b.wire(Range::BIT).named("take"));
@@ -36,21 +55,23 @@ impl GlobalPool {
         b.watch(Watch::Blocked, pixel.last & !room);
 
         b.stage("Each channel's result so far waits in a delay line for that channel of the next pixel.");
-        let (step, first) = (take.delay_flag("step", 1), pixel.value.equals(0).register("first_pixel"));
-        let totals = b.each("lane", &input.data, |_| b.register("total", self.output(stream).range, None));
-        let results: Vec<Net<'b>> = totals.iter().map(|total| **total).collect();
-        let earlier = b.delay_line("earlier", &results, stream.beats_per_pixel() - 1, step);
-        let values = b.each("lane", &input.data, |value| value.register("value"));
-        for ((total, earlier), value) in totals.iter().zip(earlier).zip(values) {
+        let step = take.at_cycle(0).register_flag("step");
+        let first = pixel.value.equals(0).at_cycle(0).register("first_pixel");
+        let totals = b.each("lane", &input.data, |_| b.register("total", self.output(streams).range, None));
+        let earlier: Vec<Net<'b>> = totals.iter().map(|total| **total).collect();
+        let earlier = b.delay_line("earlier", &earlier, stream.beats_per_pixel() - 1, step);
+        let results = b.each("lane", 0..stream.lanes, |lane| {
+            let (earlier, value) = (earlier[lane], input.data[lane].at_cycle(0).register("value"));
             let next = if self.maximum {
                 first.select(value, larger(earlier, value))
             } else {
                 first.select(0, earlier) + value
             };
-            total.set_if(step, next);
-        }
-        let (claims, claim) = (Claims { outstanding: self.queue, beats: 1, spacing: 1 }, take & pixel.last);
-        let (has_room, output) = claimed_fifo(claims, claim, claim.delay_flag("valid", 2), &results);
+            totals[lane].set_if(step, next)
+        });
+        let claim = (take & pixel.last).at_cycle(0).named("ends");
+        let (has_room, output) =
+            claimed_fifo(Claims { outstanding: self.queue, beats: 1, spacing: 1 }, claim, claim, &results);
         room.drive(has_room);
         output
     }

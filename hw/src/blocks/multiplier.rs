@@ -5,26 +5,25 @@
 
 use crate::circuit::{Net, Range};
 
-/// A register before the DSP block and two after it, since the wires to its row are long.
-const DSP_CYCLES: usize = 3;
-
 /// `(value + carry) * 2^shift`. The carry goes into the next adder's carry input.
 #[derive(Clone, Copy)]
 pub struct Partial<'b> {
     pub value: Net<'b>,
     pub carry: Net<'b>,
     shift: u32,
-    /// The cycles from the operands to this value.
-    due: usize,
 }
 
 impl<'b> Partial<'b> {
     pub fn whole(value: Net<'b>) -> Self {
-        Self { value, carry: value.builder().constant(0), shift: 0, due: 0 }
+        Self { value, carry: value.builder().constant(0), shift: 0 }
     }
 
     pub fn register(self, name: &str) -> Self {
         Self { value: self.value.register(name), carry: self.carry.register(&format!("{name}_carry")), ..self }
+    }
+
+    pub fn until(self, cycle: usize) -> Self {
+        Self { value: self.value.until(cycle), carry: self.carry.at_cycle(self.value.cycle()).until(cycle), ..self }
     }
 
     /// A field of a value that has no carry.
@@ -43,25 +42,32 @@ impl<'b> Partial<'b> {
     }
 }
 
-/// The cycles that [`adder_tree`] needs for terms that are due at once, and terms from DSP blocks.
-pub fn tree_cycles(prompt: usize, from_dsp: usize) -> usize {
-    let levels = |terms: usize| terms.next_power_of_two().ilog2() as usize;
-    if from_dsp == 0 { levels(prompt) } else { DSP_CYCLES + levels(prompt.div_ceil(1 << DSP_CYCLES) + from_dsp) }
+/// Adds `terms`, each of which joins the tree in its own cycle. Terms of like shift meet first, since their sums are
+/// the narrowest.
+pub fn adder_tree<'b>(mut waiting: Vec<Partial<'b>>) -> Partial<'b> {
+    let b = waiting[0].value.builder();
+    b.stage("A tree of adders, with registers between its levels.");
+    let first = waiting.iter().map(|term| term.value.cycle()).fold(usize::MAX, usize::min);
+    let (mut terms, mut level) = (Vec::new(), 0);
+    loop {
+        terms.extend(waiting.extract_if(.., |term| term.value.cycle() == first + level));
+        terms.sort_by_key(|term| term.shift);
+        if let ([sum], []) = (&terms[..], &waiting[..]) {
+            return *sum;
+        }
+        for _ in 0..b.pipeline().adders_per_cycle {
+            terms = terms.chunks(2).map(|pair| pair.get(1).map_or(pair[0], |&upper| pair[0].plus(upper))).collect();
+        }
+        level += 1;
+        terms =
+            terms.iter().enumerate().map(|(index, sum)| sum.register(&format!("level{level}_sum{index}"))).collect();
+    }
 }
 
-/// Adds `terms` in `cycles`, with a register after each level of adders. Terms of like shift meet first, since their
-/// sums are the narrowest.
-pub fn adder_tree<'b>(mut waiting: Vec<Partial<'b>>, cycles: usize) -> Partial<'b> {
-    waiting[0].value.builder().stage("A tree of adders, with a register after each level.");
-    let mut terms = Vec::new();
-    for cycle in 0..=cycles {
-        let add = |(index, pair): (usize, &[Partial<'b>])| {
-            pair.get(1).map_or(pair[0], |&upper| pair[0].plus(upper)).register(&format!("level{cycle}_sum{index}"))
-        };
-        terms = terms.chunks(2).enumerate().map(add).chain(waiting.extract_if(.., |term| term.due == cycle)).collect();
-        terms.sort_by_key(|term| term.shift);
-    }
-    terms[0]
+/// The same for the terms of [products](Multiplier::product), whose sum always comes from a register.
+pub fn sum_of_products(terms: Vec<Partial<'_>>, factors_cycle: usize) -> Partial<'_> {
+    let sum = adder_tree(terms);
+    if sum.value.cycle() == factors_cycle { sum.register("product") } else { sum }
 }
 
 /// What is added to a right operand of so many digits.
@@ -78,12 +84,7 @@ pub fn digits_for(range: Range) -> u32 {
 pub fn digit_product<'b>(left: Net<'b>, digit: Net<'b>) -> Partial<'b> {
     let (low, high) = (digit.bit(0), digit.bit(1));
     let inverse = (left ^ -1).within(Range::new(!left.range().high, !left.range().low));
-    Partial {
-        value: high.select(low.select(left << 1, left), low.select(0, inverse)),
-        carry: !(low | high),
-        shift: 0,
-        due: 0,
-    }
+    Partial { value: high.select(low.select(left << 1, left), low.select(0, inverse)), carry: !(low | high), shift: 0 }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,8 +107,9 @@ impl Multiplier {
         match self {
             Self::Dsp => {
                 left.builder().stage("Multiplies, with the registers that a DSP block needs before and after it.");
-                let product = (left.register("left") * right.register("right")).delay("product", DSP_CYCLES - 1);
-                vec![Partial { due: DSP_CYCLES, ..Partial::whole(product) }]
+                let (cycles, cycle) = (left.builder().pipeline().multiplier_cycles, left.cycle().max(right.cycle()));
+                let product = (left.register("left") * right.register("right")).register("product");
+                vec![Partial::whole(product.until(cycle + cycles))]
             }
             Self::Logic { digits } => {
                 let term = |shift| Partial { shift, ..digit_product(left, (right >> shift).low_bits(2)) };
@@ -120,7 +122,6 @@ impl Multiplier {
 /// A row of multipliers, of which the first few are DSP blocks and the rest logic.
 #[derive(Clone, Copy, Debug)]
 pub struct Multipliers {
-    pub count: usize,
     pub in_dsp: usize,
     pub digits: u32,
 }
@@ -128,15 +129,5 @@ pub struct Multipliers {
 impl Multipliers {
     pub fn get(self, index: usize) -> Multiplier {
         if index < self.in_dsp { Multiplier::Dsp } else { Multiplier::Logic { digits: self.digits } }
-    }
-
-    /// The cycles in which each run of `size` multipliers can form and add its products.
-    pub fn cycles(self, size: usize) -> usize {
-        let run = |first: usize| {
-            let count = size.min(self.count - first);
-            let in_dsp = self.in_dsp.saturating_sub(first).min(count);
-            tree_cycles((count - in_dsp) * self.digits as usize, in_dsp)
-        };
-        (0..self.count).step_by(size).map(run).fold(1, usize::max)
     }
 }

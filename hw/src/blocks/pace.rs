@@ -3,7 +3,7 @@
 /// The smallest piece of work that a block starts on its own.
 #[derive(Clone, Copy, Debug)]
 pub struct Job {
-    /// How many of the frame's input beats must have arrived.
+    /// How many of the frame's beats must have arrived on the first input.
     pub needs: usize,
     /// The first input beat that is held while the job runs; negative in the frame before.
     pub keeps: i64,
@@ -56,29 +56,39 @@ impl Jobs {
 
 pub struct Pace {
     pub jobs: Jobs,
+    /// For each input after the first: the beats that each job needs of it. They need not keep step with the first's,
+    /// but follow the pattern of the jobs.
+    pub other_needs: Vec<Box<dyn Fn(usize) -> usize>>,
+    /// The pixels that each input's FIFO must hold beyond the schedule, in a block with several.
+    pub waiting_pixels: usize,
     pub cycles_per_job: usize,
     /// How long before its end a job first claims room for its output.
     pub claim_lead: usize,
-    /// From a job's end until its last beat can leave the block.
-    pub latency: usize,
+    /// The step of a job, from 0, that gives its last beat. The circuit says how long that beat then takes to leave.
+    pub last_step: usize,
 }
 
 impl Pace {
-    /// Jobs of one cycle, each passing through one register.
-    pub fn unbuffered(jobs: Jobs) -> Self {
-        Self { jobs, cycles_per_job: 1, claim_lead: 1, latency: 0 }
+    /// How many of the frame's beats must have arrived on one input before a job.
+    pub fn needs(&self, input: usize, job: usize) -> usize {
+        input.checked_sub(1).map_or_else(|| self.jobs.get(job).needs, |other| self.other_needs[other](job))
+    }
+
+    /// Jobs of one cycle.
+    pub fn single_cycle(jobs: Jobs) -> Self {
+        Self { jobs, other_needs: Vec::new(), waiting_pixels: 0, cycles_per_job: 1, claim_lead: 1, last_step: 0 }
     }
 
     /// A job for each beat, which it passes on.
-    pub fn beat_by_beat(beats: usize, cycles_per_job: usize, latency: usize) -> Self {
+    pub fn beat_by_beat(beats: usize, cycles_per_job: usize) -> Self {
         let jobs = Jobs::new(beats, 1, |beat| Job::passing(beat + 1, beat + 1));
-        Self { jobs, cycles_per_job, claim_lead: cycles_per_job, latency }
+        Self { cycles_per_job, claim_lead: cycles_per_job, ..Self::single_cycle(jobs) }
     }
 
     /// A job for each beat, of which only the frame's last `outputs` give a beat.
-    pub fn reducing(beats: usize, outputs: usize, latency: usize) -> Self {
+    pub fn reducing(beats: usize, outputs: usize) -> Self {
         let silent = beats - outputs;
         let jobs = Jobs::new(beats, 1, move |beat| Job::passing(beat + 1, (beat + 1).saturating_sub(silent)));
-        Self { latency, ..Self::unbuffered(jobs.regular_until(silent)) }
+        Self::single_cycle(jobs.regular_until(silent))
     }
 }

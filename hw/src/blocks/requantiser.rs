@@ -5,7 +5,7 @@
 
 use super::Stream;
 use super::rule::{Invalid, equals, require};
-use crate::circuit::{LOOKUP_CYCLES, Net, Range};
+use crate::circuit::{Net, Range, align};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -126,16 +126,21 @@ impl Requantiser {
     pub fn address<'b>(&self, name: &str, stream: Stream, step: Net<'b>) -> Net<'b> {
         let count = |what: &str, count, step: Net<'b>| step.builder().counter(&format!("{name}_{what}"), count, step);
         let beat = count("beat", stream.beats_per_pixel(), step);
-        if self.by_pixel { count("pixel", stream.pixels, step & beat.last).value } else { beat.value }
+        if self.by_pixel {
+            count("pixel", stream.pixels / stream.pixels_per_beat(), step & beat.last).value
+        } else {
+            beat.value
+        }
     }
 
     /// The rescale that one lane of `stream` applies at each address.
     pub fn lane(&self, stream: Stream, lane: usize) -> Vec<Rescale> {
         if self.by_pixel {
-            return (0..stream.pixels).map(|pixel| self.rescale(pixel)).collect();
+            let pixels = (lane / stream.channels..stream.pixels).step_by(stream.pixels_per_beat());
+            return pixels.map(|pixel| self.rescale(pixel)).collect();
         }
         (0..stream.beats_per_pixel())
-            .map(|beat| self.rescale((beat * stream.lanes + lane).min(stream.channels - 1)))
+            .map(|beat| self.rescale((beat * stream.lanes + lane % stream.channels).min(stream.channels - 1)))
             .collect()
     }
 
@@ -148,33 +153,26 @@ impl Requantiser {
         (64 - (self.shifts().high - self.shifts().low).leading_zeros()).div_ceil(2)
     }
 
-    /// The latency of [`Self::narrow`].
-    pub fn cycles(&self) -> usize {
-        let shifter = self.shifter_stages() as usize;
-        let rounding = if self.correction.is_some() { shifter.max(1) + 1 } else { shifter };
-        rounding + 1 + self.table.as_ref().map_or(0, |_| LOOKUP_CYCLES)
-    }
-
-    /// The code of a sum that is multiplied and offset. `address` comes [`LOOKUP_CYCLES`] before the sum.
+    /// The code of a sum that is multiplied and offset. `address` comes early enough for a lookup.
     pub fn narrow<'b>(&self, lane: &[Rescale], address: Net<'b>, sum: Net<'b>) -> Net<'b> {
         let (b, least) = (sum.builder(), self.shifts().low as u32);
         b.stage("Requantises: shifts each sum right, rounds and saturates it, and looks up any activation.");
         let lookup = |name: &str, field: &dyn Fn(&Rescale) -> i64| {
-            b.lookup(name, address, &[lane.iter().map(field).collect()])[0]
+            b.lookup_for(sum, name, address, lane.iter().map(field).collect())
         };
         let extra = lookup("shifts", &|rescale| (rescale.shift - least).into());
         // With every value of its width allowed for, even a spare lane saturates.
         let mut value = sum.within(sum.range().widened()) >> least;
         for stage in 0..self.shifter_stages() {
-            let digit = (extra >> (2 * stage)).low_bits(2).delay(&format!("shift_digit{stage}"), stage as usize);
+            let digit = (extra >> (2 * stage)).low_bits(2).named(&format!("shift_digit{stage}"));
             let choices = [0, 1, 2, 3].map(|digit: u32| value >> (digit << (2 * stage)).min(63));
             value = digit.choose(&choices).register(&format!("shifted{stage}"));
         }
         if let Some(correction) = self.correction {
             let dropped = sum.low_bits(self.shifts().high.max(1) as u32) & lookup("masks", &|it| (1 << it.shift) - 1);
-            let stages = self.shifter_stages() as usize;
-            let on_edge = dropped.less(lookup("edges", &|rescale| rescale.edge)).delay("on_edge", stages.max(1));
-            value = correction.apply(value.delay("shifted", usize::from(stages == 0)), on_edge).register("rounded");
+            let mut nets = [value, dropped.less(lookup("edges", &|rescale| rescale.edge)).register("on_edge")];
+            align(&mut nets);
+            value = correction.apply(nets[0], nets[1]).register("rounded");
         }
         let Range { low, high } = self.saturation;
         let code = value.less(low).select(low, value.less(high + 1).select(value.within(self.saturation), high));

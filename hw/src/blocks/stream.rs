@@ -1,12 +1,13 @@
 //! The valid/ready stream that joins all blocks.
 
-use super::rule::{Invalid, at_most, positive, require};
+use super::rule::{Invalid, divides, equals, positive, require};
 use crate::circuit::{Builder, Net, Range};
 use serde::{Deserialize, Serialize};
 
 /// The layout of a frame on a stream.
 ///
-/// A pixel takes `ceil(channels / lanes)` beats. The spare lanes of its last beat hold values that mean nothing.
+/// A pixel takes `ceil(channels / lanes)` beats. The spare lanes of its last beat hold values that mean nothing. With
+/// more lanes than channels, a beat holds several whole pixels, and a frame whole beats.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stream {
     pub pixels: usize,
@@ -17,8 +18,24 @@ pub struct Stream {
 
 impl Stream {
     pub fn check(self) -> Result<(), Invalid> {
-        positive([("a stream's pixels", self.pixels), ("a stream's lanes", self.lanes)])?;
-        at_most("a stream's lanes", self.lanes, self.channels)
+        positive([
+            ("a stream's pixels", self.pixels),
+            ("a stream's channels", self.channels),
+            ("a stream's lanes", self.lanes),
+        ])?;
+        if self.lanes > self.channels {
+            divides(("a stream's channels", self.channels), ("any larger number of lanes", self.lanes))?;
+            divides(("the pixels in a beat", self.pixels_per_beat()), ("a stream's pixels", self.pixels))?;
+        }
+        Ok(())
+    }
+
+    /// The inputs of one block have the same pixels and lanes.
+    pub(super) fn check_alike(inputs: &[Self]) -> Result<(), Invalid> {
+        inputs.iter().try_for_each(|input| {
+            equals("each input's pixels", input.pixels, inputs[0].pixels)?;
+            equals("each input's lanes", input.lanes, inputs[0].lanes)
+        })
     }
 
     /// The padding is one of the stream's codes.
@@ -27,12 +44,29 @@ impl Stream {
         require((low..=high).contains(&fill), format_args!("fill must be from {low} to {high}, not {fill}"))
     }
 
+    pub fn elements(self) -> usize {
+        self.pixels * self.channels
+    }
+
     pub fn beats_per_pixel(self) -> usize {
         self.channels.div_ceil(self.lanes)
     }
 
     pub fn beats(self) -> usize {
-        self.pixels * self.beats_per_pixel()
+        self.pixels / self.pixels_per_beat() * self.beats_per_pixel()
+    }
+
+    pub fn pixels_per_beat(self) -> usize {
+        (self.lanes / self.channels).max(1)
+    }
+
+    /// The same beats, with every `count` pixels taken as one.
+    pub fn grouped(self, count: usize) -> Self {
+        Self { pixels: self.pixels / count, channels: self.channels * count, ..self }
+    }
+
+    pub fn has_spare_lanes(self) -> bool {
+        self.beats() * self.lanes > self.elements()
     }
 
     /// The bits from one lane to the next at the ports of a layer or a design: whole bytes.
@@ -60,6 +94,11 @@ impl<'b> Flow<'b> {
         Self::new((0..stream.lanes).map(|_| b.wire(stream.range)).collect(), b.wire(Range::BIT))
     }
 
+    /// Says in which cycle of its job a block's output can leave.
+    pub fn at_cycle(self, cycle: usize) -> Self {
+        Self { valid: self.valid.at_cycle(cycle), ..self }
+    }
+
     /// Drives `ready`, and returns whether a beat passes.
     pub fn accept(&self, ready: Net<'b>) -> Net<'b> {
         self.ready.drive(ready);
@@ -77,12 +116,16 @@ impl<'b> Flow<'b> {
 
     /// Sends the stream out of the current module through the ports `m_axis_tdata`, `_tvalid` and `_tready`.
     pub fn leave(&self, pitch: Option<u32>) -> Self {
+        self.leave_by("m_axis", pitch)
+    }
+
+    pub fn leave_by(&self, port: &str, pitch: Option<u32>) -> Self {
         let b = self.valid.builder();
         let ready = b.outer_wire(Range::BIT);
-        self.ready.drive(b.input("m_axis_tready", ready));
+        self.ready.drive(b.input(&format!("{port}_tready"), ready));
         Self {
-            data: b.output_bus("m_axis_tdata", &self.data, pitch),
-            valid: b.output("m_axis_tvalid", self.valid),
+            data: b.output_bus(&format!("{port}_tdata"), &self.data, pitch),
+            valid: b.output(&format!("{port}_tvalid"), self.valid),
             ready,
         }
     }
@@ -95,27 +138,6 @@ impl<'b> Flow<'b> {
             lane
         };
         Self { data: self.data.iter().map(lane).collect(), ..self }
-    }
-
-    /// Copies the stream to several receivers, each of which takes a beat when it can.
-    pub fn fork(self, name: &str, receivers: usize) -> Vec<Self> {
-        if receivers == 1 {
-            return vec![self];
-        }
-        let b = self.valid.builder();
-        b.stage(&format!("Copies {name} to {receivers} readers. Its beat passes once each has taken it."));
-        let all_served = b.wire(Range::BIT);
-        self.ready.drive(all_served);
-        let branch = |_| {
-            let taken = b.register(&format!("{name}_taken"), Range::BIT, Some(0));
-            let flow = Self::new(self.data.clone(), self.valid & !*taken);
-            let served = *taken | flow.ready;
-            taken.set(self.valid & served & !all_served);
-            (flow, served)
-        };
-        let (flows, served): (Vec<_>, Vec<_>) = b.each("reader", 0..receivers, branch).into_iter().unzip();
-        all_served.drive(all(b, served));
-        flows
     }
 }
 

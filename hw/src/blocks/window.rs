@@ -13,15 +13,9 @@
 //! input has arrived and, if it completes an output, once there is room for that.
 
 use super::rule::{Invalid, equals, positive};
-use super::{Flow, Job, Jobs, Stream};
-use crate::circuit::{Builder, Counter, LOOKUP_CYCLES, Net, Range, Watch};
+use super::{Flow, Job, Jobs, Prices, Stream};
+use crate::circuit::{Builder, Counter, Net, Range, Watch};
 use serde::{Deserialize, Serialize};
-
-/// From [`Windows::start`] to the fold's first words.
-pub const READ_CYCLES: usize = LOOKUP_CYCLES + 3;
-
-/// `room` answers for the write pointer of two cycles ago, and one more word keeps a write off the last read.
-const WRITE_MARGIN: usize = 3;
 
 /// How a kernel moves along one axis of its input.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +40,11 @@ impl Axis {
                 .map_err(|invalid| invalid.within(name))?;
         }
         equals("rows.input times columns.input", rows.input * columns.input, input.pixels)
+    }
+
+    /// The elements from a window's first to its last.
+    pub fn span(self) -> usize {
+        (self.taps - 1) * self.dilation + 1
     }
 
     /// The positions at which the element `offset` into the window is not padding.
@@ -100,12 +99,19 @@ pub struct Scan {
 }
 
 pub struct Windows<'b> {
-    /// High in the first cycle of each fold.
+    /// High in the first cycle of each fold, which is cycle 1 of the pipeline.
     pub start: Net<'b>,
     /// High a cycle before `start` where the fold completes an output.
     pub claim: Net<'b>,
     /// The lanes of each port's word.
     pub ports: Vec<Vec<Net<'b>>>,
+}
+
+/// The price of one read port: its copy of a ring of `words`, its program of so many reads, and its registers.
+pub fn port_price(prices: Prices, words: usize, word_bits: usize, reads: usize) -> f64 {
+    let address = words.next_power_of_two().ilog2() as usize;
+    let memories = prices.memory(words.next_power_of_two(), word_bits, false) + prices.memory(reads, address + 3, true);
+    memories + (address + word_bits + 4) as f64 + prices.flip_flops(2 * address + word_bits)
 }
 
 impl Scan {
@@ -141,7 +147,7 @@ impl Scan {
     }
 
     /// How far the base can fall back, as it does where padding makes the output larger than the input.
-    fn retreat(&self) -> i64 {
+    fn fall_back(&self) -> i64 {
         let [_, row, frame] = self.moves();
         (-frame).max(if self.rows.outputs > 1 { -row } else { 0 }).max(0)
     }
@@ -159,13 +165,20 @@ impl Scan {
         Jobs::new(rows * columns * parts, columns * parts, job).regular_until(whole_rows * columns * parts)
     }
 
-    fn depth(&self) -> usize {
-        (self.buffer.max(self.span() as usize) + self.retreat() as usize + WRITE_MARGIN + 1).next_power_of_two()
+    /// The words that the input must position_cycles behind the window. `has_space` answers for the write pointer of two cycles
+    /// ago, and the rest keep a write off the last read, which waits for its tap to be looked up.
+    fn write_margin(b: &Builder) -> usize {
+        b.pipeline().lookup_cycles.max(2) + 1
+    }
+
+    fn depth(&self, b: &Builder) -> usize {
+        (self.buffer.max(self.span() as usize) + self.fall_back() as usize + Self::write_margin(b) + 1)
+            .next_power_of_two()
     }
 
     /// `room` allows the next output to be claimed.
     pub fn describe<'b>(&self, stream: Stream, input: &Flow<'b>, room: Net<'b>) -> Windows<'b> {
-        let (b, depth, ports) = (room.builder(), self.depth(), self.program[0].len());
+        let (b, depth, ports) = (room.builder(), self.depth(room.builder()), self.program[0].len());
         let doc = format!("A line buffer of {depth} words with {ports} read ports, and the sequencer that reads it.");
         b.module("window", "window", &doc, || {
             let windows = self.body(b, stream, &input.enter("s_axis", None), b.input("room", room));
@@ -176,9 +189,9 @@ impl Scan {
     }
 
     fn body<'b>(&self, b: &'b Builder, stream: Stream, input: &Flow<'b>, room: Net<'b>) -> Windows<'b> {
-        let (depth, span, moves) = (self.depth(), self.span(), self.moves());
+        let (depth, span, moves) = (self.depth(b), self.span(), self.moves());
         // Pointers count words, and wrap where no distance between two of them can be mistaken.
-        let reach = depth as i64 + span + moves.iter().map(|step| step.abs()).max().unwrap_or(0) + self.retreat();
+        let reach = depth as i64 + span + moves.iter().map(|step| step.abs()).max().unwrap_or(0) + self.fall_back();
         let distance = Range::new(-reach, reach).widened();
         let pointer = Range::of_width(distance.bits(), false);
         let first_need = pointer.wrap(self.base(0, 0) + span);
@@ -196,10 +209,10 @@ impl Scan {
         let first = b.register("first_fold", Range::new((self.folds == 1).into(), 1), Some(1));
         first.set_if(start, folds.last);
 
-        // `need`, `row` and `column` are those of the next position. A longer stay leaves time for more registers.
+        // `need`, `row` and `column` are those of the next position. More cycles at a position leave time for more registers.
         b.stage("The next position: its row and column, the word that it needs last, and whether that has arrived.");
-        let stay = self.folds * self.period;
-        let advance = (start & *first).delay_flag("advance", usize::from(stay >= 3));
+        let position_cycles = self.folds * self.period;
+        let advance = if position_cycles >= 3 { (start & *first).register_flag("advance") } else { start & *first };
         let column = b.counter("column", self.columns.outputs, advance);
         let row = b.counter("row", self.rows.outputs, advance & column.last);
         let need = b.register("need", pointer, Some(first_need));
@@ -208,7 +221,7 @@ impl Scan {
         if self.base(self.rows.outputs - 1, self.columns.outputs - 1) + span > self.words() as i64 {
             arrived = arrived | self.whole_frame(write, advance & column.last & row.last);
         }
-        let arrived = arrived.delay_flag("arrived", usize::from(stay >= 2));
+        let arrived = if position_cycles >= 2 { arrived.register_flag("arrived") } else { arrived };
 
         b.stage("A fold starts once its input has arrived and, if it completes an output, there is room for that.");
         let emits = self.emits(start, folds, column.last.register_if("row_ends", start & *first));
@@ -222,12 +235,14 @@ impl Scan {
         current.set_if(between, *need);
         let ahead = b.register("ahead", distance, Some(-span));
         ahead.set(*written - *current);
-        has_space.set(ahead.less((depth - WRITE_MARGIN) as i64 - span - self.retreat()));
+        has_space.set(ahead.less((depth - Self::write_margin(b)) as i64 - span - self.fall_back()));
 
         b.stage("Steps through the program of reads, and finds the window's place in the ring.");
-        let read = b.counter("read", self.program.len(), fold.active & fold.step.value.less(self.reads as i64));
-        let repeat = b.counter("repeat", self.repeats(), fold.active & read.last).value;
-        let base = (current.low_bits(depth.ilog2()) + repeat).low_bits(depth.ilog2()).delay("base", LOOKUP_CYCLES);
+        let (start, running) = (start.at_cycle(0), fold.active.at_cycle(1));
+        let read = b.counter("read", self.program.len(), running & fold.step.value.less(self.reads as i64));
+        let repeat = b.counter("repeat", self.repeats(), running & read.last).value;
+        let base = (current.low_bits(depth.ilog2()) + repeat).low_bits(depth.ilog2()).named("base");
+        let between = between.at_cycle(0);
         let mut rows = Border::new("rows", self.rows, row.value, between);
         let mut columns = Border::new("columns", self.columns, column.value, between);
         b.stage(
@@ -247,18 +262,18 @@ impl Scan {
         let ports = b.each("port", &programs, |program| {
             let tap = b.lookup("taps", read.value, program);
             let address = (base + tap[0]).low_bits(depth.ilog2()).register("address");
-            let inside = (tap[1].choose(&rows.inside) & tap[2].choose(&columns.inside)).delay("is_inside", 2);
+            let inside = (tap[1].choose(&rows.inside) & tap[2].choose(&columns.inside)).named("is_inside");
             let write = (written.low_bits(depth.ilog2()), write);
             let word = b.ram("lines", depth, &input.data, write, (address, b.constant(1)));
             b.each("lane", word, |lane| inside.select(lane, self.fill).within(stream.range).register("word"))
         });
-        Windows { start: start.delay_flag("started", 1), claim: start & emits, ports }
+        Windows { start: start.register_flag("started"), claim: start & emits, ports }
     }
 
     /// High once all of the next position's frame has arrived, which is all that a window in the last padding needs.
     fn whole_frame<'b>(&self, write: Net<'b>, frame_started: Net<'b>) -> Net<'b> {
         let b = write.builder();
-        let frames = (self.depth() / self.words() + 4).next_power_of_two();
+        let frames = (self.depth(b) / self.words() + 4).next_power_of_two();
         let frame_written = write & b.counter("word_in_frame", self.words(), write).last;
         !b.counter("frames_written", frames, frame_written)
             .value
@@ -285,7 +300,7 @@ struct Border<'b> {
     position: Net<'b>,
     load: Net<'b>,
     classes: Vec<std::ops::Range<usize>>,
-    /// For each class, in step with the program's output.
+    /// For each class.
     inside: Vec<Net<'b>>,
 }
 
@@ -298,8 +313,7 @@ impl<'b> Border<'b> {
         let positions = self.axis.inside(offset);
         let class = self.classes.iter().position(|class| *class == positions).unwrap_or_else(|| {
             let name = format!("in_{}_{}_to_{}", self.name, positions.start, positions.end);
-            let inside = self.position.among(positions.clone()).register_if(&name, self.load);
-            self.inside.push(inside.delay(&name, LOOKUP_CYCLES));
+            self.inside.push(self.position.among(positions.clone()).register_if(&name, self.load));
             self.classes.push(positions);
             self.classes.len() - 1
         });

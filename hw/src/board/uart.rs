@@ -9,7 +9,7 @@ const BYTE: Range = Range::of_width(8, false);
 pub fn receiver<'b>(b: &'b Builder, period: usize, line: Net<'b>) -> (Net<'b>, Net<'b>) {
     b.module("receiver", "uart_receiver", "Takes bytes off a serial line.", || {
         b.stage("Waits for a start bit, and then samples the middle of each bit.");
-        let low = (!b.input("line", line)).delay_flag("low", 2);
+        let low = (!b.input("line", line)).register_flag("low_d1").register_flag("low_d2");
         let busy = b.register("busy", Range::BIT, Some(0));
         let timer = b.register("timer", Range::below(period), Some(0));
         let index = b.register("index", Range::new(0, 10), Some(0));
@@ -21,7 +21,7 @@ pub fn receiver<'b>(b: &'b Builder, period: usize, line: Net<'b>) -> (Net<'b>, N
         timer.set(busy.select(sample.select(period as i64 - 1, *timer - 1), period as i64 / 2 - 1));
         index.set(busy.select(*index + sample, 0));
         byte.set_if(sample & !stop, (!low).join(*byte >> 1, 7));
-        (b.output("data", *byte), b.output("valid", (sample & stop & !low).delay_flag("received", 1)))
+        (b.output("data", *byte), b.output("valid", (sample & stop & !low).register_flag("received")))
     })
 }
 

@@ -1,6 +1,7 @@
 //! Builds a hierarchy of modules.
 
-use super::{Definition, Instance, Module, Net, NetId, Op, Port, Range, Watch};
+use super::timing::Delays;
+use super::{Definition, Instance, Module, Net, NetId, Op, Pipeline, Port, Range, Watch};
 use std::cell::RefCell;
 
 /// Holds the modules that are being described, the innermost last.
@@ -22,6 +23,8 @@ use std::cell::RefCell;
 /// ```
 pub struct Builder {
     open: RefCell<Vec<Open>>,
+    pipeline: Pipeline,
+    outline: bool,
 }
 
 /// A module that is being described.
@@ -30,15 +33,43 @@ struct Open {
     /// The stage that new logic joins, and what its names start with.
     stage: Option<usize>,
     prefix: String,
+    delays: Delays,
 }
 
 impl Builder {
     /// The one module that `describe` makes. Its inputs are fed from undriven [wires](Self::wire).
     pub fn elaborate(describe: impl FnOnce(&Builder)) -> Module {
-        let builder = Self { open: RefCell::default() };
-        builder.open("", "", "");
+        Self::elaborate_with(Pipeline::USUAL, describe)
+    }
+
+    pub fn elaborate_with(pipeline: Pipeline, describe: impl FnOnce(&Builder)) -> Module {
+        let builder = Self::new(pipeline, false);
         describe(&builder);
         builder.edit(|outside| outside.instances.pop()).expect("a module was described").module
+    }
+
+    /// Runs a description for the ranges and cycles of its nets alone, which is much quicker: no net is recorded.
+    pub fn outline<T>(pipeline: Pipeline, describe: impl FnOnce(&Builder) -> T) -> T {
+        describe(&Self::new(pipeline, true))
+    }
+
+    fn new(pipeline: Pipeline, outline: bool) -> Self {
+        let builder = Self { open: RefCell::default(), pipeline, outline };
+        builder.open("", "", "");
+        builder
+    }
+
+    pub fn pipeline(&self) -> Pipeline {
+        self.pipeline
+    }
+
+    /// In an [outline](Self::outline), a block need not work out what its large ROMs hold.
+    pub fn is_outline(&self) -> bool {
+        self.outline
+    }
+
+    pub(super) fn delays<T>(&self, edit: impl FnOnce(&mut Delays) -> T) -> T {
+        edit(&mut self.open.borrow_mut().last_mut().expect("a module is open").delays)
     }
 
     /// Describes a module of its own inside the current one.
@@ -46,14 +77,16 @@ impl Builder {
         self.open(name, kind, doc);
         let outputs = describe();
         let instance = self.open.borrow_mut().pop().expect("the module is open").instance;
-        self.edit(|parent| parent.instances.push(Instance { module: instance.module.pruned(), ..instance }));
+        if !self.outline {
+            self.edit(|parent| parent.instances.push(Instance { module: instance.module.pruned(), ..instance }));
+        }
         outputs
     }
 
     fn open(&self, name: &str, kind: &str, doc: &str) {
         let module = Module { kind: kind.into(), doc: doc.into(), ..Module::default() };
         let instance = Instance { name: name.into(), module, inputs: Vec::new() };
-        self.open.borrow_mut().push(Open { instance, stage: None, prefix: String::new() });
+        self.open.borrow_mut().push(Open { instance, stage: None, prefix: String::new(), delays: Delays::default() });
     }
 
     /// Says what the logic from here on computes. The Verilog has it in one place, under this comment, together with
@@ -79,7 +112,7 @@ impl Builder {
         let (items, level) = (Vec::from_iter(items), self.level());
         let (several, outer) = (items.len() > 1, self.open.borrow()[level].prefix.len());
         let describe = |(number, item)| {
-            if several {
+            if several && !self.outline {
                 self.open.borrow_mut()[level].prefix += &format!("{word}{number}_");
             }
             let described = describe(item);
@@ -90,7 +123,7 @@ impl Builder {
     }
 
     pub(super) fn full_name(&self, level: usize, name: &str) -> String {
-        self.open.borrow()[level].prefix.clone() + name
+        [&self.open.borrow()[level].prefix, name].concat()
     }
 
     pub(super) fn stage_at(&self, level: usize) -> Option<usize> {
@@ -110,6 +143,9 @@ impl Builder {
     }
 
     pub(super) fn push(&self, level: usize, name: &str, range: Range, op: Op) -> NetId {
+        if self.outline {
+            return 0;
+        }
         let stage = self.stage_at(level);
         self.edit_at(level, |module| {
             module.nets.push(Definition { name: name.into(), range, op, stage });
@@ -121,7 +157,7 @@ impl Builder {
     pub(super) fn define(&self, name: &str, range: Range, op: impl FnOnce() -> Op) -> Net<'_> {
         let level = self.level();
         let id = if range.constant().is_some() { 0 } else { self.push(level, name, range, op()) };
-        Net { builder: self, level, id, range }
+        Net { builder: self, level, id, range, cycle: None }
     }
 
     pub fn constant(&self, value: i64) -> Net<'_> {
@@ -136,7 +172,7 @@ impl Builder {
     /// A [wire](Self::wire) of the enclosing module, for an input that is driven after this module is complete.
     pub fn outer_wire(&self, range: Range) -> Net<'_> {
         let level = self.level() - 1;
-        Net { builder: self, level, id: self.push(level, "", range, Op::Input), range }
+        Net { builder: self, level, id: self.push(level, "", range, Op::Input), range, cycle: None }
     }
 
     /// Brings a net of the enclosing module in through a port.

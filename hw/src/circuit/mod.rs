@@ -11,11 +11,13 @@ mod net;
 mod prune;
 mod range;
 mod state;
+mod timing;
 
 pub use builder::Builder;
 pub use net::Net;
 pub use range::Range;
-pub use state::{Burst, Counter, LOOKUP_CYCLES, Register, SMALL_ROM_WORDS};
+pub use state::{Burst, Counter, Register, SMALL_ROM_WORDS};
+pub use timing::{Pipeline, align};
 
 /// An index into [`Module::nets`].
 pub type NetId = usize;
@@ -91,10 +93,10 @@ impl Op {
         }
     }
 
-    pub fn operands(&self) -> Vec<NetId> {
-        let mut operands = Vec::new();
-        self.clone().operands_mut(|&mut net| operands.push(net));
-        operands
+    pub fn operands(&self) -> impl Iterator<Item = NetId> + use<> {
+        let (mut operands, mut count) = ([0; 3], 0);
+        self.clone().operands_mut(|&mut net| (operands[count], count) = (net, count + 1));
+        operands.into_iter().take(count)
     }
 }
 

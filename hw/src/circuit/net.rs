@@ -1,7 +1,7 @@
 //! Combinational logic. Each result is as wide as its operands' ranges need, so nothing overflows unasked, and
-//! constants fold away.
+//! constants fold away. Operands of different [cycles](Net::cycle) are first brought into step.
 
-use super::{Builder, NetId, Op, Range};
+use super::{Builder, NetId, Op, Range, align};
 use std::ops::{Add, BitAnd, BitOr, BitXor, Mul, Not, Shl, Shr, Sub};
 
 /// A value in the circuit that a [`Builder`] is describing.
@@ -11,6 +11,7 @@ pub struct Net<'b> {
     pub(super) level: usize,
     pub(super) id: NetId,
     pub(super) range: Range,
+    pub(super) cycle: Option<usize>,
 }
 
 impl<'b> Net<'b> {
@@ -39,12 +40,17 @@ impl<'b> Net<'b> {
     }
 
     fn derive(self, range: Range, op: impl FnOnce() -> Op) -> Self {
-        self.builder.define("", range, op)
+        Self { cycle: self.cycle, ..self.builder.define("", range, op) }
+    }
+
+    /// A number that stands in for this net, in its cycle.
+    fn folded(self, value: i64) -> Self {
+        Self { cycle: self.cycle, ..self.builder.constant(value) }
     }
 
     /// Names the net, unless it has a name.
     pub fn named(self, name: &str) -> Self {
-        if self.range.constant().is_none() {
+        if self.range.constant().is_none() && !self.builder.is_outline() {
             let name = self.builder.full_name(self.level, name);
             self.builder.edit_at(self.level, |module| {
                 let given = &mut module.nets[self.id].name;
@@ -66,6 +72,9 @@ impl<'b> Net<'b> {
 
     /// Gives a wire or a register its operation, in the present stage.
     pub(super) fn redefine(self, op: Op) {
+        if self.builder.is_outline() {
+            return;
+        }
         let stage = self.builder.stage_at(self.level);
         self.builder.edit_at(self.level, |module| (module.nets[self.id].op, module.nets[self.id].stage) = (op, stage));
     }
@@ -77,7 +86,7 @@ impl<'b> Net<'b> {
             return Self { range, ..self };
         }
         match self.range.constant() {
-            Some(value) => self.builder.constant(range.wrap(value)),
+            Some(value) => self.folded(range.wrap(value)),
             None => self.derive(range, || Op::Copy(self.id())),
         }
     }
@@ -86,7 +95,7 @@ impl<'b> Net<'b> {
     pub fn low_bits(self, bits: u32) -> Self {
         let all = if bits == 0 { Range::new(0, 0) } else { Range::of_width(bits, false) };
         match self.range.constant() {
-            Some(value) => self.builder.constant(value & all.high),
+            Some(value) => self.folded(value & all.high),
             None if all.holds(self.range) => self,
             None => self.within(all),
         }
@@ -98,66 +107,75 @@ impl<'b> Net<'b> {
 
     /// This value above the `bits` of `low`.
     pub fn join(self, low: Self, bits: u32) -> Self {
-        if bits == 0 || self.is(0) {
-            return if bits == 0 { self } else { low };
-        }
-        let range = Range::new((self.range.low << bits) + low.range.low, (self.range.high << bits) + low.range.high);
-        self.derive(range, || Op::Join { high: self.id(), low: low.id(), bits })
+        Self::in_step([self, low], |[high, low]| {
+            if bits == 0 || high.is(0) {
+                return if bits == 0 { high } else { low };
+            }
+            let range =
+                Range::new((high.range.low << bits) + low.range.low, (high.range.high << bits) + low.range.high);
+            high.derive(range, || Op::Join { high: high.id(), low: low.id(), bits })
+        })
     }
 
     pub fn add_carry(self, other: Self, carry: Self) -> Self {
-        if carry.range.constant().is_some() {
-            return self + (other + carry);
-        }
-        let range = Range::new(self.range.low + other.range.low, self.range.high + other.range.high + 1);
-        self.derive(range, || Op::AddCarry(self.id(), other.id(), carry.id()))
+        Self::in_step([self, other, carry], |[a, b, carry]| {
+            if carry.range.constant().is_some() {
+                return a + (b + carry);
+            }
+            let range = Range::new(a.range.low + b.range.low, a.range.high + b.range.high + 1);
+            a.derive(range, || Op::AddCarry(a.id(), b.id(), carry.id()))
+        })
     }
 
     /// `one` where this bit is high, and `zero` where it is low.
     pub fn select(self, one: impl Operand<'b>, zero: impl Operand<'b>) -> Self {
-        let (one, zero) = (one.net(self.builder), zero.net(self.builder));
-        match self.range.constant() {
-            Some(0) => zero,
-            Some(_) => one,
-            None => self.derive(one.range.union(zero.range), || Op::Mux {
-                select: self.id(),
-                one: one.id(),
-                zero: zero.id(),
-            }),
-        }
+        Self::in_step([self, one.net(self.builder), zero.net(self.builder)], |[select, one, zero]| {
+            match select.range.constant() {
+                Some(0) => zero,
+                Some(_) => one,
+                None => select.derive(one.range.union(zero.range), || Op::Mux {
+                    select: select.id(),
+                    one: one.id(),
+                    zero: zero.id(),
+                }),
+            }
+        })
     }
 
     /// The choice at this index.
     pub fn choose(self, choices: &[Self]) -> Self {
-        let mut choices = choices.to_vec();
+        let mut choices = [choices, &[self]].concat();
+        let (cycle, index) = (align(&mut choices), choices.pop().unwrap_or(self));
         for bit in 0..choices.len().next_power_of_two().ilog2() {
-            let select = self.bit(bit);
+            let select = index.bit(bit);
             choices =
                 choices.chunks(2).map(|pair| pair.get(1).map_or(pair[0], |&one| select.select(one, pair[0]))).collect();
         }
-        choices[0]
+        Self { cycle, ..choices[0] }
     }
 
     pub fn equals(self, other: impl Operand<'b>) -> Self {
-        let other = other.net(self.builder);
-        let (a, b) = (self.range, other.range);
-        let range = Range::new((a == b && a.low == a.high).into(), (a.low <= b.high && b.low <= a.high).into());
-        self.derive(range, || Op::Equal(self.id(), other.id()))
+        Self::in_step([self, other.net(self.builder)], |[left, right]| {
+            let (a, b) = (left.range, right.range);
+            let range = Range::new((a == b && a.low == a.high).into(), (a.low <= b.high && b.low <= a.high).into());
+            left.derive(range, || Op::Equal(left.id(), right.id()))
+        })
     }
 
     pub fn less(self, other: impl Operand<'b>) -> Self {
-        let other = other.net(self.builder);
-        let range = Range::new((self.range.high < other.range.low).into(), (self.range.low < other.range.high).into());
-        // A test against a round number, or at the edge of the range, needs no carry chain.
-        match other.range.constant().filter(|_| range.constant().is_none()) {
-            Some(0) => self.negative(),
-            Some(bound) if bound % 2 == 0 => (self >> bound.trailing_zeros()).less(bound >> bound.trailing_zeros()),
-            Some(bound) if bound == self.range.high => !self.equals(bound),
-            Some(bound) if bound == self.range.low + 1 => self.equals(self.range.low),
-            Some(1) => self.negative() | self.equals(0),
-            Some(-1) => self.negative() & !self.equals(-1),
-            _ => self.derive(range, || Op::Less(self.id(), other.id())),
-        }
+        Self::in_step([self, other.net(self.builder)], |[a, b]| {
+            let range = Range::new((a.range.high < b.range.low).into(), (a.range.low < b.range.high).into());
+            // A test against a round number, or at the edge of the range, needs no carry chain.
+            match b.range.constant().filter(|_| range.constant().is_none()) {
+                Some(0) => a.negative(),
+                Some(bound) if bound % 2 == 0 => (a >> bound.trailing_zeros()).less(bound >> bound.trailing_zeros()),
+                Some(bound) if bound == a.range.high => !a.equals(bound),
+                Some(bound) if bound == a.range.low + 1 => a.equals(a.range.low),
+                Some(1) => a.negative() | a.equals(0),
+                Some(-1) => a.negative() & !a.equals(-1),
+                _ => a.derive(range, || Op::Less(a.id(), b.id())),
+            }
+        })
     }
 
     /// High from `span.start` up to, but not at, `span.end`.
@@ -175,20 +193,18 @@ impl<'b> Net<'b> {
 
     /// High below zero.
     pub fn negative(self) -> Self {
-        if self.range.signed() { self.bit(self.range.bits() - 1) } else { self.builder.constant(0) }
+        if self.range.signed() { self.bit(self.range.bits() - 1) } else { self.folded(0) }
     }
 
     fn bitwise(self, other: Self, fold: fn(i64, i64) -> i64, op: fn(NetId, NetId) -> Op) -> Self {
-        match (self.range.constant(), other.range.constant()) {
-            (Some(a), Some(b)) => self.builder.constant(fold(a, b)),
-            (Some(_), None) => other.bitwise(self, fold, op),
-            (None, Some(0)) if fold(-1, 0) == -1 => self,
-            (None, Some(b)) if self.range == Range::BIT && fold(0, b) == fold(1, b) => {
-                self.builder.constant(fold(0, b))
-            }
-            (None, Some(b)) if self.range == Range::BIT && (fold(0, b), fold(1, b)) == (0, 1) => self,
-            _ => self.derive(self.range.union(other.range).widened(), || op(self.id(), other.id())),
-        }
+        Self::in_step([self, other], |[left, right]| match (left.range.constant(), right.range.constant()) {
+            (Some(a), Some(b)) => left.folded(fold(a, b)),
+            (Some(_), None) => right.bitwise(left, fold, op),
+            (None, Some(0)) if fold(-1, 0) == -1 => left,
+            (None, Some(b)) if left.range == Range::BIT && fold(0, b) == fold(1, b) => left.folded(fold(0, b)),
+            (None, Some(b)) if left.range == Range::BIT && (fold(0, b), fold(1, b)) == (0, 1) => left,
+            _ => left.derive(left.range.union(right.range).widened(), || op(left.id(), right.id())),
+        })
     }
 }
 
@@ -212,24 +228,22 @@ impl<'b> Operand<'b> for i64 {
 impl<'b, T: Operand<'b>> Add<T> for Net<'b> {
     type Output = Self;
     fn add(self, other: T) -> Self {
-        let other = other.net(self.builder);
-        if self.is(0) || other.is(0) {
-            return if self.is(0) { other } else { self };
-        }
-        let range = Range::new(self.range.low + other.range.low, self.range.high + other.range.high);
-        self.derive(range, || Op::Add(self.id(), other.id()))
+        Self::in_step([self, other.net(self.builder)], |[a, b]| {
+            if a.is(0) || b.is(0) {
+                return if a.is(0) { b } else { a };
+            }
+            a.derive(Range::new(a.range.low + b.range.low, a.range.high + b.range.high), || Op::Add(a.id(), b.id()))
+        })
     }
 }
 
 impl<'b, T: Operand<'b>> Sub<T> for Net<'b> {
     type Output = Self;
     fn sub(self, other: T) -> Self {
-        let other = other.net(self.builder);
-        if other.is(0) {
-            return self;
-        }
-        let range = Range::new(self.range.low - other.range.high, self.range.high - other.range.low);
-        self.derive(range, || Op::Subtract(self.id(), other.id()))
+        Self::in_step([self, other.net(self.builder)], |[a, b]| {
+            let range = Range::new(a.range.low - b.range.high, a.range.high - b.range.low);
+            if b.is(0) { a } else { a.derive(range, || Op::Subtract(a.id(), b.id())) }
+        })
     }
 }
 
@@ -238,7 +252,7 @@ impl Mul for Net<'_> {
     fn mul(self, other: Self) -> Self {
         let (a, b) = (self.range, other.range);
         let range = Range::spanning([a.low * b.low, a.low * b.high, a.high * b.low, a.high * b.high]);
-        self.derive(range, || Op::Multiply(self.id(), other.id()))
+        Self::in_step([self, other], |[a, b]| a.derive(range, || Op::Multiply(a.id(), b.id())))
     }
 }
 

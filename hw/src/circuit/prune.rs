@@ -41,7 +41,8 @@ impl Module {
         (0..live.len()).filter(|&net| live[net]).for_each(|net| self.place(net, &mut places, &mut order));
         let renumber = |net: &mut NetId| *net = places[*net].expect("a net that is read is live");
         self.roots_mut().for_each(renumber);
-        self.nets = order.into_iter().map(|net| self.nets[net].clone()).collect();
+        let mut nets: Vec<_> = self.nets.into_iter().map(Some).collect();
+        self.nets = order.into_iter().filter_map(|net| nets[net].take()).collect();
         for net in &mut self.nets {
             net.op.operands_mut(renumber);
             if let Op::Read { memory, .. } = &mut net.op {

@@ -4,13 +4,10 @@ use super::net::Operand;
 use super::{Builder, Contents, Memory, MemoryStyle, Net, NetId, Op, Range};
 use std::ops::Deref;
 
-/// The latency of [`Builder::lookup`].
-pub const LOOKUP_CYCLES: usize = 2;
-
 /// A ROM of at most this many words is always made from gates.
 pub const SMALL_ROM_WORDS: usize = 32;
 
-/// A register that is read before its next value is known.
+/// A register that is read before its next value is known. Read that way, it has no cycle.
 #[derive(Clone, Copy)]
 pub struct Register<'b> {
     net: Net<'b>,
@@ -25,17 +22,22 @@ impl<'b> Deref for Register<'b> {
 }
 
 impl<'b> Register<'b> {
-    /// Takes `next`, wrapped to the register's width, on every cycle.
-    pub fn set(self, next: Net<'b>) {
-        self.set_if(self.builder.constant(1), next);
+    /// Takes `next`, wrapped to the register's width, on every cycle. Returns the register in the cycle after `next`'s.
+    pub fn set(self, next: Net<'b>) -> Net<'b> {
+        self.set_if(self.builder.constant(1), next)
     }
 
-    pub fn set_if(self, enable: Net<'b>, next: impl Operand<'b>) {
+    pub fn set_if(self, mut enable: Net<'b>, next: impl Operand<'b>) -> Net<'b> {
+        let mut next = next.net(self.builder);
+        if let Some(cycle) = enable.cycle.zip(next.cycle).map(|(enable, next)| enable.max(next)) {
+            (enable, next) = (enable.flag_until(cycle), next.until(cycle));
+        }
         if self.range.constant().is_none() {
-            let op = Op::Register { next: next.net(self.builder).id(), enable: enable.as_enable(), reset: self.reset };
+            let op = Op::Register { next: next.id(), enable: enable.as_enable(), reset: self.reset };
             assert_eq!(self.level, self.builder.level(), "a register is set in its own module");
             self.redefine(op);
         }
+        Net { cycle: next.cycle.or(enable.cycle), ..self.net }.later(1)
     }
 }
 
@@ -74,28 +76,13 @@ impl<'b> Net<'b> {
 
     /// This value as it was when `enable` was last high.
     pub fn register_if(self, name: &str, enable: Self) -> Self {
-        let register = self.builder.register(name, self.range, None);
-        register.set_if(enable, self);
-        *register
+        self.builder.register(name, self.range, None).set_if(enable, self)
     }
 
-    /// A row of several registers is named `name_d1`, `name_d2` and so on.
-    pub fn delay(self, name: &str, cycles: usize) -> Self {
-        delayed_names(name, cycles).fold(self, |net, name| net.register(&name))
+    /// This control bit one cycle later; reset clears it.
+    pub fn register_flag(self, name: &str) -> Self {
+        self.builder.register(name, Range::new(0, self.range.high), Some(0)).set(self)
     }
-
-    /// Delays a control bit; reset clears it.
-    pub fn delay_flag(self, name: &str, cycles: usize) -> Self {
-        delayed_names(name, cycles).fold(self, |net, name| {
-            let register = self.builder.register(&name, Range::new(0, net.range.high), Some(0));
-            register.set(net);
-            *register
-        })
-    }
-}
-
-fn delayed_names(name: &str, cycles: usize) -> impl Iterator<Item = String> {
-    (1..=cycles).map(move |delay| if cycles == 1 { name.into() } else { format!("{name}_d{delay}") })
 }
 
 /// The name of one of `count` values that go together.
@@ -108,29 +95,35 @@ impl Builder {
         Register { net: self.wire(range).named(name), reset }
     }
 
-    /// Counts the cycles in which `step` is high, modulo `count`.
+    /// Counts the cycles in which `step` is high, modulo `count`. The count holds in the cycle of the step.
     pub fn counter<'b>(&'b self, name: &str, count: usize, step: Net<'b>) -> Counter<'b> {
         let value = self.register(name, Range::below(count), Some(0));
+        let timed = |value: Net<'b>, last: Net<'b>| Counter {
+            value: Net { cycle: step.cycle, ..value },
+            last: Net { cycle: step.cycle, ..last },
+        };
         if count <= 2 {
             value.set_if(step, !*value);
-            return Counter { value: *value, last: value.equals(count as i64 - 1) };
+            return timed(*value, value.equals(count as i64 - 1));
         }
         let last = self.register(&format!("{name}_last"), Range::BIT, Some(0));
         last.set_if(step, value.equals(count as i64 - 2));
         value.set_if(step, if count.is_power_of_two() { *value + 1 } else { last.select(0, *value + 1) });
-        Counter { value: *value, last: *last }
+        timed(*value, *last)
     }
 
     /// Runs for `cycles`, from the cycle after `start`.
     pub fn burst<'b>(&'b self, name: &str, cycles: usize, start: Net<'b>) -> Burst<'b> {
-        let active = self.register(name, Range::BIT, Some(0));
-        let step = self.counter(&format!("{name}_step"), cycles, *active);
-        active.set(start | (*active & !step.last));
-        Burst { active: *active, step }
+        let register = self.register(name, Range::BIT, Some(0));
+        let active = Net { cycle: start.later(1).cycle, ..*register };
+        let step = self.counter(&format!("{name}_step"), cycles, active);
+        register.set(start | (active & !step.last).untimed());
+        Burst { active, step }
     }
 
-    /// What `values` were `steps` enabled cycles ago.
+    /// What `values` were `steps` enabled cycles ago. They belong to earlier jobs, and so have no cycle.
     pub fn delay_line<'b>(&'b self, name: &str, values: &[Net<'b>], steps: usize, enable: Net<'b>) -> Vec<Net<'b>> {
+        let (values, enable) = (&Vec::from_iter(values.iter().map(|value| value.untimed()))[..], enable.untimed());
         let shift = |values: Vec<Net<'b>>, step: usize| {
             let name = |field| format!("{}_d{step}", field_name(name, field, values.len()));
             values.iter().enumerate().map(|(field, value)| value.register_if(&name(field), enable)).collect()
@@ -148,15 +141,17 @@ impl Builder {
         shift(self.ram(&format!("{name}_ring"), depth, values, write, read), steps)
     }
 
-    /// A [ROM](Self::rom) that takes [`LOOKUP_CYCLES`], so that a slow block RAM has a cycle to itself.
+    /// A [ROM](Self::rom) that takes the pipeline's `lookup_cycles`.
     pub fn lookup<'b>(&'b self, name: &str, address: Net<'b>, columns: &[Vec<i64>]) -> Vec<Net<'b>> {
-        if columns[0].len() <= SMALL_ROM_WORDS {
-            return self.rom(name, address.register(&format!("{name}_address")), columns);
-        }
-        let held = |(field, value): (usize, Net<'b>)| {
-            value.register(&field_name(&format!("{name}_value"), field, columns.len()))
-        };
-        self.rom(name, address, columns).into_iter().enumerate().map(held).collect()
+        let due = address.cycle() + self.pipeline().lookup_cycles;
+        // Gates are quick, and their address is narrower than their word.
+        let address = if columns[0].len() <= SMALL_ROM_WORDS { address.until(due - 1) } else { address };
+        self.rom(name, address, columns).into_iter().map(|word| word.until(due)).collect()
+    }
+
+    /// One column's entry at `address`, which is delayed so that the entry arrives with `user`.
+    pub fn lookup_for<'b>(&'b self, user: Net<'b>, name: &str, address: Net<'b>, column: Vec<i64>) -> Net<'b> {
+        self.lookup(name, address.until(user.cycle() - self.pipeline().lookup_cycles), &[column])[0]
     }
 
     /// Looks `address` up in each of `columns`, in one cycle. A column with one value is a constant, and no memory.
@@ -191,6 +186,7 @@ impl Builder {
         contents: Contents,
     ) -> Vec<Net<'b>> {
         let fields = ranges.iter().copied().filter(|range| range.constant().is_none()).collect();
+        let cycle = address.later(1).cycle;
         let (address, enable) = (address.id(), enable.as_enable());
         let (name, stage) = (self.full_name(self.level(), name), self.stage_at(self.level()));
         let memory = self.edit(|module| {
@@ -200,6 +196,10 @@ impl Builder {
         });
         let mut fields = 0..;
         let mut read = || Op::Read { memory, field: fields.next().unwrap_or_default() };
-        ranges.iter().map(|&range| self.define(&format!("{name}_word"), range, &mut read)).collect()
+        let word = |(field, &range)| Net {
+            cycle,
+            ..self.define(&field_name(&format!("{name}_word"), field, ranges.len()), range, &mut read)
+        };
+        ranges.iter().enumerate().map(word).collect()
     }
 }

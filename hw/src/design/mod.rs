@@ -9,20 +9,20 @@ pub use family::Family;
 pub use placement::Placement;
 
 use crate::blocks::{Block, Flow, Stream, input_port};
-use crate::circuit::{Builder, Module};
+use crate::circuit::{Builder, Module, Net, Pipeline, Range};
+use crate::hdl::Names;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Design {
     /// A legal Verilog name. The top level is `{name}_top`.
     pub name: String,
-    /// Neither port has spare lanes.
-    pub input: Stream,
-    pub output: Stream,
-    /// Each reads only the input and earlier layers.
+    /// No port has spare lanes.
+    pub inputs: Vec<Stream>,
+    /// Each reads only the inputs and earlier layers.
     pub layers: Vec<Layer>,
-    /// What stands between the last layer and the output port.
-    pub tail: Vec<Block>,
+    pub outputs: Vec<Output>,
+    pub pipeline: Pipeline,
     pub placement: Placement,
 }
 
@@ -39,12 +39,34 @@ pub struct Layer {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Input {
-    /// 0 is the design's input, and `i + 1` the output of layer `i`.
+    /// The design's inputs come first, and then each layer's output.
     pub tensor: usize,
     /// How that tensor arrives.
     pub stream: Stream,
     /// What it passes through first.
     pub blocks: Vec<Block>,
+}
+
+/// An output port of the design.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Output {
+    pub tensor: usize,
+    /// What stands between that tensor and the port.
+    pub blocks: Vec<Block>,
+    /// What the port carries.
+    pub stream: Stream,
+}
+
+impl Output {
+    /// Whether the port gives the index of the tensor's largest element, in place of the tensor.
+    pub fn gives_class(&self) -> bool {
+        self.blocks.iter().any(|block| matches!(block, Block::Winner(_)))
+    }
+}
+
+/// The part of a name that tells one of `count` ports from the others.
+fn number(port: usize, count: usize) -> String {
+    if count == 1 { String::new() } else { port.to_string() }
 }
 
 /// Passes `values`, which stand for streams, through a row of blocks.
@@ -61,7 +83,7 @@ fn through<T>(
 }
 
 /// Describes blocks in turn, and numbers them.
-fn describer<'b>() -> impl FnMut(&Block, &[Stream], &[Flow<'b>]) -> Flow<'b> {
+fn describe_in_turn<'b>() -> impl FnMut(&Block, &[Stream], &[Flow<'b>]) -> Flow<'b> {
     let mut numbers = 0..;
     move |block, streams, flows| block.describe(numbers.next().unwrap_or_default(), streams, flows)
 }
@@ -81,79 +103,104 @@ impl Layer {
     fn describe<'b>(&self, inputs: &[Flow<'b>]) -> Flow<'b> {
         inputs[0].valid.builder().module(&self.name, &self.name, &self.doc, || {
             let enter = |at: usize| inputs[at].enter(&input_port(at), Some(self.inputs[at].stream.pitch()));
-            let (stream, flow) = self.fold((0..inputs.len()).map(enter).collect(), &mut describer());
+            let (stream, flow) = self.fold((0..inputs.len()).map(enter).collect(), &mut describe_in_turn());
             flow.leave(Some(stream.pitch()))
         })
-    }
-
-    /// The layer as a module on its own, just as it stands in the design.
-    pub fn elaborate(&self, placement: Placement) -> Module {
-        placement.apply(Builder::elaborate(|b| {
-            self.describe(&self.inputs.iter().map(|input| Flow::outside(b, input.stream)).collect::<Vec<_>>());
-        }))
     }
 }
 
 impl Design {
-    /// The instances of the top level that are not layers, whose names no layer may take.
-    pub const OWN_INSTANCES: [&str; 3] = ["input_stage", "output_stage", "output_buffer"];
-
     /// The name of the top-level module.
     pub fn top(&self) -> String {
         format!("{}_top", self.name)
     }
 
-    /// The stream of each tensor: the input, then each layer's output.
-    pub fn streams(&self) -> Vec<Stream> {
-        std::iter::once(self.input).chain(self.layers.iter().map(Layer::output)).collect()
+    /// `s_axis`, or with several inputs `s0_axis`, `s1_axis` and so on.
+    pub fn input_port(&self, port: usize) -> String {
+        format!("s{}_axis", number(port, self.inputs.len()))
     }
 
-    /// Passes a value for the input through all blocks, and returns that of the output.
-    pub fn fold<T: Clone>(&self, input: T, step: &mut impl FnMut(&Block, &[Stream], &[T]) -> T) -> T {
-        let mut tensors = vec![(self.input, input)];
+    /// `m_axis`, or with several outputs `m0_axis`, `m1_axis` and so on.
+    pub fn output_port(&self, port: usize) -> String {
+        format!("m{}_axis", number(port, self.outputs.len()))
+    }
+
+    /// The stream of each tensor: the inputs, then each layer's output.
+    pub fn streams(&self) -> Vec<Stream> {
+        self.inputs.iter().copied().chain(self.layers.iter().map(Layer::output)).collect()
+    }
+
+    /// How many layers' inputs and output ports read a tensor.
+    fn readers(&self, tensor: usize) -> usize {
+        let layers = self.layers.iter().flat_map(|layer| &layer.inputs).map(|input| input.tensor);
+        layers.chain(self.outputs.iter().map(|output| output.tensor)).filter(|&read| read == tensor).count()
+    }
+
+    /// Passes a value for each input through all blocks, and returns those of the outputs.
+    pub fn fold<T: Clone>(
+        &self,
+        input: impl Fn(Stream) -> T,
+        step: &mut impl FnMut(&Block, &[Stream], &[T]) -> T,
+    ) -> Vec<T> {
+        let mut tensors: Vec<_> = self.inputs.iter().map(|&stream| (stream, input(stream))).collect();
         for layer in &self.layers {
             tensors.push(layer.fold(layer.inputs.iter().map(|input| tensors[input.tensor].1.clone()).collect(), step));
         }
-        through(&self.tail, tensors.split_off(self.layers.len()), step).1
+        self.outputs
+            .iter()
+            .map(|output| through(&output.blocks, vec![tensors[output.tensor].clone()], step).1)
+            .collect()
     }
 
+    /// The top-level module, which holds only instances and the wires between them.
+    ///
     /// # Panics
     /// With the rule that is broken, if the design does not pass [`Self::check`].
     pub fn elaborate(&self) -> Module {
         self.check().unwrap_or_else(|invalid| panic!("{invalid}"));
-        let doc = format!("The network {}, between two AXI4-Stream ports. All layers run at once.", self.name);
-        let module = Builder::elaborate(|b| {
-            let (outside, last) = (Flow::outside(b, self.input), b.wire(crate::circuit::Range::BIT));
-            b.module(&self.top(), &self.top(), &doc, || {
-                let input = outside.enter("s_axis", Some(self.input.pitch()));
-                let (frames, error) = ports::framer(self.input, &input, b.input("s_axis_tlast", last));
-                ports::send(self.output, &self.describe_layers(frames));
-                b.output("frame_error", error);
-            });
+        let doc = format!("The network {}, between AXI4-Stream ports. All layers run at once.", self.name);
+        let module = Builder::elaborate_with(self.pipeline, |b| {
+            let outside = |&stream: &Stream| (Flow::outside(b, stream), b.wire(Range::BIT));
+            let inputs: Vec<_> = self.inputs.iter().map(outside).collect();
+            b.module(&self.top(), &self.top(), &doc, || self.describe(b, &inputs));
         });
         self.placement.apply(module)
     }
 
-    pub fn elaborate_layer(&self, layer: usize) -> Module {
-        self.layers[layer].elaborate(self.placement)
-    }
-
-    fn describe_layers<'b>(&self, input: Flow<'b>) -> Flow<'b> {
-        let fork = |tensor: usize, name: &str, flow: Flow<'b>| {
-            let readers = self.layers.iter().flat_map(|layer| &layer.inputs).filter(|input| input.tensor == tensor);
-            flow.fork(name, readers.count().max(1))
+    /// `inputs` holds each input's stream and its `tlast`, as they are outside.
+    fn describe<'b>(&self, b: &'b Builder, inputs: &[(Flow<'b>, Net<'b>)]) {
+        let (streams, mut names) = (self.streams(), Names::default());
+        self.layers.iter().for_each(|layer| drop(names.claim(&layer.name)));
+        // By tensor: a stream for each reader that has yet to take one.
+        let mut branches: Vec<Vec<Flow<'b>>> = Vec::new();
+        let fork = |names: &mut Names, tensor: usize, name: &str, flow: Flow<'b>| match self.readers(tensor) {
+            1 => vec![flow],
+            readers => ports::fork(&names.claim(&format!("{name}_fork")), streams[tensor], &flow, readers),
         };
-        let mut branches = vec![fork(0, "input", input)];
+
+        let mut errors = Vec::new();
+        for (index, (flow, last)) in inputs.iter().enumerate() {
+            let (port, name) = (self.input_port(index), format!("input{}", number(index, inputs.len())));
+            let (flow, last) =
+                (flow.enter(&port, Some(streams[index].pitch())), b.input(&format!("{port}_tlast"), *last));
+            let (frames, error) =
+                ports::input_stage(&names.claim(&format!("{name}_stage")), streams[index], &flow, last);
+            branches.push(fork(&mut names, index, &name, frames));
+            errors.push(error);
+        }
         for layer in &self.layers {
             let inputs: Vec<_> = layer.inputs.iter().map(|input| branches[input.tensor].remove(0)).collect();
-            branches.push(fork(branches.len(), &layer.name, layer.describe(&inputs)));
+            branches.push(fork(&mut names, branches.len(), &layer.name, layer.describe(&inputs)));
         }
-        let last = (self.layers.last().map_or(self.input, Layer::output), branches[self.layers.len()].remove(0));
-        if self.tail.is_empty() {
-            return last.1;
+        for (index, output) in self.outputs.iter().enumerate() {
+            let name = names.claim(&format!("output{}_stage", number(index, self.outputs.len())));
+            let (port, input) = (self.output_port(index), branches[output.tensor].remove(0));
+            let (flow, last) = ports::output_stage(&name, output, streams[output.tensor], &input);
+            flow.leave_by(&port, Some(output.stream.pitch()));
+            b.output(&format!("{port}_tlast"), last);
         }
-        last.1.valid.builder().module("output_stage", "output_stage", "Lays the result out for the port.", || {
-            through(&self.tail, vec![(last.0, last.1.enter("s_axis", None))], &mut describer()).1.leave(None)
-        })
+        let error =
+            if let [only] = errors[..] { only } else { ports::any_error(&names.claim("frame_errors"), &errors) };
+        b.output("frame_error", error);
     }
 }

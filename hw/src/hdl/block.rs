@@ -2,8 +2,8 @@
 
 use super::Names;
 use super::body::{instantiation, ports};
+use super::interpreter::Interpreter;
 use super::library::Library;
-use super::scope::Scope;
 use crate::circuit::{Module, Port};
 use rust_hdl_core::prelude::{
     Atom, AtomKind, Bits, BlackBox, Block, Logic, PinConstraint, Probe, TypeDescriptor, TypeKind, VCDValue, Verilog,
@@ -11,8 +11,9 @@ use rust_hdl_core::prelude::{
 };
 use rust_hdl_core::signal::get_signal_id;
 
-/// A circuit that runs in rust_hdl's simulator, or cycle by cycle by hand. Its ports go by name, and an unknown name
-/// panics. Registers and RAMs start at zero, and `aresetn` starts high.
+/// A module in Systole's own interpreter, which rust_hdl's simulator can drive as a block, or a program cycle by cycle.
+///
+/// Its ports go by name, and an unknown name panics. Registers and RAMs start at zero, and `aresetn` starts high.
 ///
 /// ```
 /// use hw::circuit::{Builder, Range};
@@ -30,8 +31,10 @@ use rust_hdl_core::signal::get_signal_id;
 /// assert_eq!(circuit.get("twice"), [400]);
 /// ```
 pub struct Circuit {
-    scope: Scope,
+    interpreter: Interpreter,
     identities: Identities,
+    /// The inputs that the block around it drives.
+    driven: Vec<String>,
     aclk: bool,
     aresetn: bool,
     changed: bool,
@@ -40,54 +43,88 @@ pub struct Circuit {
 
 impl Circuit {
     pub fn new(top: &Module) -> Self {
-        let library = Library::new(top);
-        Self::of_entry(top, &library, library.entries.len() - 1)
+        Self::with_library(top, &Library::new(top))
     }
 
     /// One of `top`'s instances, under the Verilog names that it has within `top`.
     pub fn instance(top: &Module, name: &str) -> Self {
-        let library = Library::new(top);
-        let at = top.instances.iter().position(|instance| instance.name == name).expect("the instance exists");
-        Self::of_entry(&top.instances[at].module, &library, library.entries[library.entries.len() - 1].children[at])
+        let instance = top.instances.iter().find(|instance| instance.name == name);
+        let instance = instance.unwrap_or_else(|| panic!("the design has no layer or stage named {name}"));
+        Self::with_library(&instance.module, &Library::of_instance(top, instance))
     }
 
-    fn of_entry(module: &Module, library: &Library, entry: usize) -> Self {
+    fn with_library(module: &Module, library: &Library) -> Self {
         Self {
-            scope: Scope::new(module.clone()),
+            interpreter: Interpreter::new(module.clone()),
             identities: Identities::new(module),
+            driven: Vec::new(),
             aclk: false,
             aresetn: true,
             changed: false,
-            verilog: BlackBox { name: library.entries[entry].name.clone(), code: library.guarded_text(entry) },
+            verilog: library.black_box(),
         }
+    }
+
+    /// Says that the block around the circuit drives an input. rust_hdl's checks report any other as open.
+    ///
+    /// ```
+    /// use hw::circuit::{Builder, Range};
+    /// use hw::hdl::Circuit;
+    /// use rust_hdl_core::prelude::{TopWrap, check_connected};
+    ///
+    /// let is_whole = |inputs: &[&str]| {
+    ///     let mut circuit = Circuit::new(&Builder::elaborate(|b| {
+    ///         let outside = b.wire(Range::BIT);
+    ///         b.module("wire", "wire", "", || {
+    ///             b.output("output", b.input("input", outside));
+    ///         });
+    ///     }));
+    ///     inputs.iter().for_each(|port| circuit.connect_input(port));
+    ///     check_connected(&TopWrap::new(circuit)).is_ok()
+    /// };
+    /// assert!(is_whole(&["aclk", "aresetn", "input"]));
+    /// assert!(!is_whole(&["aclk", "aresetn"]));
+    /// ```
+    pub fn connect_input(&mut self, port: &str) {
+        self.driven.push(port.into());
     }
 
     /// Sets each field of an input port.
     pub fn set(&mut self, port: &str, fields: &[i64]) {
-        let port = position(&self.scope.module.inputs, port);
-        fields.iter().enumerate().for_each(|(field, &value)| self.scope.set_input(port, field, value));
+        let port = position(&self.interpreter.module.inputs, port);
+        fields.iter().enumerate().for_each(|(field, &value)| self.interpreter.set_input(port, field, value));
     }
 
     /// Each field of an output port, once the logic has settled.
     pub fn get(&mut self, port: &str) -> Vec<i64> {
-        self.scope.settle();
-        let outputs = &self.scope.module.outputs;
-        outputs[position(outputs, port)].fields.iter().map(|&net| self.scope.values[net]).collect()
+        self.interpreter.settle();
+        let outputs = &self.interpreter.module.outputs;
+        outputs[position(outputs, port)].fields.iter().map(|&net| self.interpreter.values[net]).collect()
     }
 
     /// Sets an input port from its bits.
     pub fn set_bits<const N: usize>(&mut self, port: &str, bits: Bits<N>) {
-        let inputs = &self.scope.module.inputs;
-        let pitch = inputs[position(inputs, port)].pitch as usize;
+        let pitch = self.pitch(&self.interpreter.module.inputs, port, N);
         let field = |start| (start..start + pitch).rfold(0, |value, bit| value << 1 | i64::from(bits.get_bit(bit)));
         self.set(port, &(0..N).step_by(pitch).map(field).collect::<Vec<_>>());
     }
 
     /// The bits of an output port.
     pub fn get_bits<const N: usize>(&mut self, port: &str) -> Bits<N> {
-        let fields = self.get(port);
-        let levels = levels(&fields, N / fields.len()).enumerate();
+        let (pitch, fields) = (self.pitch(&self.interpreter.module.outputs, port, N), self.get(port));
+        let levels = levels(&fields, pitch).enumerate();
         levels.fold(Bits::default(), |bits, (index, level)| bits.replace_bit(index, level))
+    }
+
+    /// The bits from one field of a port to the next. It panics unless the port is as wide as its signal.
+    fn pitch(&self, ports: &[Port], name: &str, signal_bits: usize) -> usize {
+        let (port, kind) = (&ports[position(ports, name)], &self.interpreter.module.kind);
+        let bits = port.fields.len() * port.pitch as usize;
+        assert!(
+            bits == signal_bits,
+            "{kind}: the parameters give {name} {bits} bits, so its Bits<{signal_bits}> must become Bits<{bits}>"
+        );
+        port.pitch as usize
     }
 
     pub fn set_aresetn(&mut self, level: bool) {
@@ -108,8 +145,8 @@ impl Circuit {
 
     /// One whole clock cycle.
     pub fn clock(&mut self) {
-        self.scope.settle();
-        self.scope.clock(!self.aresetn);
+        self.interpreter.settle();
+        self.interpreter.clock(!self.aresetn);
     }
 
     /// Holds `aresetn` low for some cycles.
@@ -121,33 +158,47 @@ impl Circuit {
 
     /// The Verilog of a block that holds this circuit and has the same ports.
     pub fn wrapper(&self) -> Verilog {
-        let joins = ports(&self.scope.module).into_iter().map(|(name, _)| (name.clone(), name));
+        let joins = ports(&self.interpreter.module).into_iter().map(|(name, _)| (name.clone(), name));
         Verilog::Wrapper(Wrapper { code: instantiation(&self.verilog.name, "circuit", joins), cores: String::new() })
     }
 
-    /// Shows a probe the ports, the named nets and the instances of one module.
-    fn visit(&self, (scope, identities): (&Scope, &Identities), name: &str, block: &dyn Block, probe: &mut dyn Probe) {
+    /// Shows a probe the ports, the named nets and the instances of one module. `driven` goes by input, after the clock
+    /// and the reset. All other nets are driven, since a circuit is not made from a module with an open one.
+    fn visit(
+        &self,
+        (interpreter, identities): (&Interpreter, &Identities),
+        driven: &[bool],
+        name: &str,
+        block: &dyn Block,
+        probe: &mut dyn Probe,
+    ) {
         probe.visit_start_scope(name, block);
         let mut signals = identities.signals.iter();
-        let mut show = |kind, fields: &[i64], pitch: u32| {
+        let mut show = |kind, fields: &[i64], pitch: u32, connected: bool| {
             let (name, id) = signals.next().expect("each signal has an identity");
-            probe.visit_atom(name, &Signal { id: *id, kind, fields, pitch: pitch as usize });
+            probe.visit_atom(name, &Signal { id: *id, kind, fields, pitch: pitch as usize, connected });
         };
-        show(AtomKind::InputParameter, &[self.aclk.into()], 1);
-        show(AtomKind::InputParameter, &[self.aresetn.into()], 1);
-        let Module { inputs, outputs, nets, .. } = &scope.module;
-        for (kind, ports) in [(AtomKind::InputParameter, inputs), (AtomKind::OutputParameter, outputs)] {
-            for port in ports {
-                show(kind, &port.fields.iter().map(|&net| scope.values[net]).collect::<Vec<_>>(), port.pitch);
-            }
+        show(AtomKind::InputParameter, &[self.aclk.into()], 1, self.is_driven("aclk"));
+        show(AtomKind::InputParameter, &[self.aresetn.into()], 1, self.is_driven("aresetn"));
+        let Module { inputs, outputs, nets, .. } = &interpreter.module;
+        let values = |port: &Port| port.fields.iter().map(|&net| interpreter.values[net]).collect::<Vec<_>>();
+        for (port, &driven) in inputs.iter().zip(driven) {
+            show(AtomKind::InputParameter, &values(port), port.pitch, driven);
         }
-        for (net, &value) in nets.iter().zip(&scope.values).filter(|(net, _)| !net.name.is_empty()) {
-            show(AtomKind::LocalSignal, &[value], net.range.bits());
+        for port in outputs {
+            show(AtomKind::OutputParameter, &values(port), port.pitch, true);
         }
-        for (child, (name, identities)) in scope.children.iter().zip(&identities.instances) {
-            self.visit((child, identities), name, &Inner, probe);
+        for (id, net) in nets.iter().enumerate().filter(|(_, net)| !net.name.is_empty()) {
+            show(AtomKind::LocalSignal, &[interpreter.values[id]], net.range.bits(), true);
+        }
+        for (child, (name, identities)) in interpreter.children.iter().zip(&identities.instances) {
+            self.visit((child, identities), &vec![true; child.module.inputs.len()], name, &Inner, probe);
         }
         probe.visit_end_scope(name, block);
+    }
+
+    fn is_driven(&self, input: &str) -> bool {
+        self.driven.iter().any(|port| port == input)
     }
 }
 
@@ -162,8 +213,8 @@ fn levels(fields: &[i64], pitch: usize) -> impl DoubleEndedIterator<Item = bool>
 
 impl Logic for Circuit {
     fn update(&mut self) {
-        self.changed = self.scope.stale;
-        self.scope.settle();
+        self.changed = self.interpreter.stale;
+        self.interpreter.settle();
     }
 
     fn hdl(&self) -> Verilog {
@@ -183,7 +234,8 @@ impl Block for Circuit {
     }
 
     fn accept(&self, name: &str, probe: &mut dyn Probe) {
-        self.visit((&self.scope, &self.identities), name, self, probe);
+        let driven: Vec<_> = self.interpreter.module.inputs.iter().map(|port| self.is_driven(&port.name)).collect();
+        self.visit((&self.interpreter, &self.identities), &driven, name, self, probe);
     }
 }
 
@@ -233,6 +285,7 @@ pub(super) struct Signal<'a> {
     pub kind: AtomKind,
     pub fields: &'a [i64],
     pub pitch: usize,
+    pub connected: bool,
 }
 
 impl Atom for Signal<'_> {
@@ -241,7 +294,7 @@ impl Atom for Signal<'_> {
     }
 
     fn connected(&self) -> bool {
-        true
+        self.connected
     }
 
     fn changed(&self) -> bool {

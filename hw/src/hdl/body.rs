@@ -107,7 +107,7 @@ impl<'m> Writer<'m> {
             if let Op::Copy(source) = copy.op
                 && labels[source].is_empty()
                 && module.nets[source].range.widened() == copy.range.widened()
-                && !module.nets[source].op.operands().is_empty()
+                && module.nets[source].op.operands().next().is_some()
             {
                 labels.swap(net, source);
             }
@@ -323,6 +323,7 @@ impl<'m> Writer<'m> {
             Op::Mux { select, one, zero } => {
                 format!("{} ? {} : {}", self.operand(select, 1), self.operand(one, width), self.operand(zero, width))
             }
+            Op::Input => panic!("{}: nothing drives the net {:?}", self.module.kind, nets[net].name),
             _ => unreachable!("sources and wiring have no expression"),
         }
     }

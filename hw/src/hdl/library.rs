@@ -4,8 +4,8 @@ use super::block::Signal;
 use super::body::{Body, body, ports};
 use super::{Names, comment, identifier};
 use crate::circuit::{Instance, Module};
-use rust_hdl_core::prelude::{AtomKind, Block, Logic, ModuleDefines, Probe, Verilog, Wrapper};
-use std::collections::{BTreeSet, HashMap};
+use rust_hdl_core::prelude::{AtomKind, BlackBox, Block, Logic, ModuleDefines, Probe, Verilog, Wrapper};
+use std::collections::HashMap;
 
 /// The design has no delays, but simulators want a unit from every module or from none.
 const TIMESCALE: &str = "`timescale 1ns / 1ps\n\n";
@@ -24,17 +24,16 @@ pub fn verilog(top: &Module) -> Vec<(String, String)> {
     Library::new(top).entries.into_iter().flat_map(files).collect()
 }
 
-pub(super) struct Entry {
-    pub name: String,
+struct Entry {
+    name: String,
     text: String,
     images: Vec<(String, String)>,
-    /// The entry of each instance.
-    pub children: Vec<usize>,
 }
 
+#[derive(Default)]
 pub(super) struct Library {
-    /// The top is the last.
-    pub entries: Vec<Entry>,
+    /// Each follows those that it uses.
+    entries: Vec<Entry>,
     /// The names and entries within the top's present instance. An entry goes by what it would be without a name.
     names: Names,
     nameless: HashMap<(String, Body), usize>,
@@ -42,19 +41,26 @@ pub(super) struct Library {
 
 impl Library {
     pub fn new(top: &Module) -> Self {
-        let name = top_name(top);
-        let prefix = name.strip_suffix("_top").unwrap_or(&name).to_owned();
-        let mut library = Self { entries: Vec::new(), names: Names::default(), nameless: HashMap::new() };
-        let mut layers = Names::default();
-        let layer = |instance: &Instance| {
-            (library.names, library.nameless) = Default::default();
-            let name = format!("{prefix}__{}", layers.claim(&instance.name));
-            let children = library.define_instances(&instance.module, &name);
-            library.push(&instance.module, name, children)
-        };
+        let (mut library, mut names) = (Self::default(), Names::default());
+        let layer = |instance: &Instance| library.define_layer(top, &names.claim(&instance.name), &instance.module);
         let children = top.instances.iter().map(layer).collect();
-        library.push(top, name, children);
+        library.push(top, top_name(top), children);
         library
+    }
+
+    /// Only one of `top`'s instances, under the names that it has within `top`.
+    pub fn of_instance(top: &Module, instance: &Instance) -> Self {
+        let mut library = Self::default();
+        library.define_layer(top, &identifier(&instance.name), &instance.module);
+        library
+    }
+
+    fn define_layer(&mut self, top: &Module, layer: &str, module: &Module) -> usize {
+        (self.names, self.nameless) = Default::default();
+        let top = top_name(top);
+        let name = format!("{}__{layer}", top.strip_suffix("_top").unwrap_or(&top));
+        let children = self.define_instances(module, &name);
+        self.push(module, name, children)
     }
 
     /// The entry of each of a module's instances, within the layer whose module is `layer`.
@@ -79,22 +85,19 @@ impl Library {
     fn push(&mut self, module: &Module, name: String, children: Vec<usize>) -> usize {
         let Body { code, images } = body(module, &name, &self.names_of(&children));
         let text = [TIMESCALE, &comment(&module.doc), &Definition { module, code }.text(&name)].concat();
-        self.entries.push(Entry { name, text, images, children });
+        self.entries.push(Entry { name, text, images });
         self.entries.len() - 1
     }
 
-    /// The text of an entry and of all below it, guarded so that a file may hold it several times.
-    pub fn guarded_text(&self, entry: usize) -> String {
-        let (mut pending, mut needed) = (vec![entry], BTreeSet::new());
-        while let Some(entry) = pending.pop() {
-            if needed.insert(entry) {
-                pending.extend(&self.entries[entry].children);
-            }
-        }
+    /// The last module's name, and the text of all, guarded so that a file may hold it several times.
+    pub fn black_box(&self) -> BlackBox {
         let guarded = |Entry { name, text, .. }: &Entry| {
             format!("\n`ifndef {name}__defined\n`define {name}__defined\n{text}`endif\n")
         };
-        needed.into_iter().map(|entry| guarded(&self.entries[entry])).collect()
+        BlackBox {
+            name: self.entries[self.entries.len() - 1].name.clone(),
+            code: self.entries.iter().map(guarded).collect(),
+        }
     }
 }
 
@@ -137,7 +140,7 @@ impl Block for Definition<'_> {
         for (id, (name, width)) in ports(self.module).into_iter().enumerate() {
             let kind =
                 if id < 2 + self.module.inputs.len() { AtomKind::InputParameter } else { AtomKind::OutputParameter };
-            probe.visit_atom(&name, &Signal { id, kind, fields: &[0], pitch: width });
+            probe.visit_atom(&name, &Signal { id, kind, fields: &[0], pitch: width, connected: true });
         }
         probe.visit_end_scope(name, self);
     }

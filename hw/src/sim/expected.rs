@@ -1,7 +1,8 @@
 //! The reference's tensors for the frames that are under way, which is most of what a simulation holds in memory.
 
 use super::Reference;
-use super::batch::Share;
+use super::batch::BatchFrames;
+use super::harness::StreamProbes;
 use crate::design::Design;
 use std::collections::BTreeMap;
 
@@ -33,14 +34,18 @@ impl Codes {
 
 pub(super) struct Expected<'a> {
     reference: Reference<'a>,
-    share: Share,
+    share: BatchFrames,
+    /// By tensor: whether an output port carries it.
+    kept: Vec<bool>,
     /// By round, tensor and lane. Lanes past the last frame are left out.
     rounds: BTreeMap<usize, Vec<Vec<Codes>>>,
 }
 
 impl<'a> Expected<'a> {
-    pub fn new(reference: Reference<'a>, share: Share) -> Self {
-        Self { reference, share, rounds: BTreeMap::new() }
+    pub fn new(reference: Reference<'a>, share: BatchFrames, ports: &[StreamProbes]) -> Self {
+        let mut kept = vec![false; ports.iter().map(|port| port.tensor + 1).fold(0, usize::max)];
+        ports.iter().filter(|port| port.output.is_some()).for_each(|port| kept[port.tensor] = true);
+        Self { reference, share, kept, rounds: BTreeMap::new() }
     }
 
     /// About what one lane holds: a frame that is leaving, and the one that follows it.
@@ -49,23 +54,22 @@ impl<'a> Expected<'a> {
         2 * streams.map(|it| it.pixels * it.channels * (it.pitch() as usize / 8).next_power_of_two()).sum::<usize>()
     }
 
-    /// A tensor past the last stands for the last.
     pub fn get(&mut self, round: usize, tensor: usize) -> &[Codes] {
         let tensors = self.rounds.entry(round).or_insert_with(|| {
-            let mut tensors = vec![Vec::new()];
+            let mut tensors = Vec::from_iter(self.kept.iter().map(|_| Vec::new()));
             for frame in self.share.frames.clone().skip(round).step_by(self.share.rounds) {
                 let own = (self.reference)(frame);
-                tensors.resize_with(own.len(), Vec::new);
+                assert_eq!(own.len(), tensors.len(), "the reference gives each of the design's tensors");
                 tensors.iter_mut().zip(own).for_each(|(lanes, tensor)| lanes.push(Codes::new(tensor)));
             }
             tensors
         });
-        &tensors[tensor.min(tensors.len() - 1)]
+        &tensors[tensor]
     }
 
-    /// Frees a tensor that has passed. The last stays for the output port.
+    /// Frees a tensor that has passed. Those that an output port carries stay.
     pub fn release(&mut self, round: usize, tensor: usize) {
-        if let Some(tensors) = self.rounds.get_mut(&round).filter(|tensors| tensor + 1 < tensors.len()) {
+        if let Some(tensors) = self.rounds.get_mut(&round).filter(|_| !self.kept[tensor]) {
             tensors[tensor].clear();
         }
     }

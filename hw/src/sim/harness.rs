@@ -1,8 +1,8 @@
-//! Puts a stream source and probes around a design, and compiles the whole.
+//! Puts stream sources and probes around a design, and compiles the whole.
 
 use super::machine::{Probe, Program};
-use super::netlist::{Kind, Netlist, Placed, Tap};
-use super::{Error, FifoPeak, waveform};
+use super::netlist::{Kind, Netlist, NodeValue, Placed};
+use super::{Error, FifoPeak, Place, waveform};
 use crate::blocks::Stream;
 use crate::circuit::{Builder, Module, Range, Watch};
 use crate::design::Design;
@@ -13,9 +13,11 @@ const PATIENCE_CYCLES: u64 = 50_000;
 const PATIENCE_CYCLES_PER_WORD: u64 = 256;
 
 /// The probes on a stream.
-pub(super) struct Port {
-    /// None at the top level.
-    pub layer: Option<String>,
+pub(super) struct StreamProbes {
+    pub place: Place,
+    /// The reference's tensor that it must carry.
+    pub tensor: usize,
+    pub output: Option<OutputPort>,
     pub stream: Stream,
     pub data: Vec<usize>,
     pub valid: usize,
@@ -25,19 +27,30 @@ pub(super) struct Port {
     pub blocked: usize,
 }
 
-/// Numbers are those of the program's probes.
-pub(super) struct Harness {
-    pub program: Program,
-    /// Inputs: whether the source would start to offer a beat, the sink's `tready`, and the source's `tdata`.
-    pub willing: Tap,
-    pub ready: Tap,
-    pub data: Vec<Tap>,
-    pub offered: usize,
-    pub accepted: usize,
-    /// Each layer's output, then the design's.
-    pub ports: Vec<Port>,
+/// What an output port of the design has beyond a layer's stream.
+pub(super) struct OutputPort {
+    pub index: usize,
+    pub ready: NodeValue,
     pub last: usize,
     pub withdrawn: usize,
+}
+
+/// What drives an input port of the design.
+pub(super) struct Source {
+    pub stream: Stream,
+    /// Whether it would start to offer a beat.
+    pub willing: NodeValue,
+    pub data: Vec<NodeValue>,
+    pub offered: usize,
+    pub accepted: usize,
+}
+
+/// A [`NodeValue`] here is an input of the program, and a number is one of its probes.
+pub(super) struct Harness {
+    pub program: Program,
+    pub sources: Vec<Source>,
+    /// Each layer's output, then the design's outputs.
+    pub ports: Vec<StreamProbes>,
     pub frame_error: usize,
     pub levels: Vec<(FifoPeak, usize)>,
     pub patience: u64,
@@ -62,16 +75,16 @@ fn source(beats: usize, frames: usize) -> Module {
     })
 }
 
-fn fields(placed: &Placed<'_>, port: &str) -> Result<Vec<Tap>, Error> {
+fn fields(placed: &Placed<'_>, port: &str) -> Result<Vec<NodeValue>, Error> {
     placed.port(port).ok_or_else(|| Error::Missing(format!("port {port} on {}", placed.module.kind)))
 }
 
-fn bit(placed: &Placed<'_>, port: &str) -> Result<Tap, Error> {
+fn bit(placed: &Placed<'_>, port: &str) -> Result<NodeValue, Error> {
     Ok(fields(placed, port)?[0])
 }
 
 /// Every watched net in and below a module, with the path of its module.
-fn watches(placed: &Placed<'_>, path: &str) -> Vec<(String, Watch, Tap)> {
+fn watches(placed: &Placed<'_>, path: &str) -> Vec<(String, Watch, NodeValue)> {
     let own = placed.module.watches.iter().map(|&(watch, net)| (path.to_owned(), watch, placed.net(net)));
     let below = placed
         .module
@@ -88,28 +101,67 @@ struct Wiring {
 }
 
 impl Wiring {
-    fn probe(&mut self, tap: Tap, control: bool) -> usize {
+    fn probe(&mut self, tap: NodeValue, control: bool) -> usize {
         self.probes.push(Probe { tap, control });
         self.probes.len() - 1
     }
 
     /// High when all of `high` are high and all of `low` are low, and never in reset.
-    fn when(&mut self, high: &[Tap], low: &[Tap]) -> usize {
+    fn when(&mut self, high: &[NodeValue], low: &[NodeValue]) -> usize {
         let tap = high.iter().fold(Netlist::ARESETN, |all, &bit| self.netlist.gate(Kind::And, all, bit));
         let tap = low.iter().fold(tap, |all, &bit| self.netlist.gate(Kind::Less, bit, all));
         self.probe(tap, true)
     }
 
-    fn port(&mut self, placed: &Placed<'_>, layer: Option<&str>, stream: Stream) -> Result<Port, Error> {
-        let (valid, ready) = (bit(placed, "m_axis_tvalid")?, bit(placed, "m_axis_tready")?);
+    fn source(&mut self, top: &Placed<'_>, name: &str, stream: Stream, frames: usize) -> Result<Source, Error> {
+        let module = source(stream.beats(), frames);
+        let (source, port) = (self.netlist.place(&module), |signal: &str| bit(top, &format!("{name}_{signal}")));
+        let (offered, room) = (bit(&source, "valid")?, port("tready")?);
+        self.netlist.connect(port("tvalid")?, offered);
+        self.netlist.connect(port("tlast")?, bit(&source, "last")?);
+        self.netlist.connect(bit(&source, "ready")?, room);
+        let data = fields(top, &format!("{name}_tdata"))?;
+        data.iter().for_each(|field| self.netlist.nodes[field.node].kind = Kind::Input { data: true });
+        Ok(Source {
+            stream,
+            willing: bit(&source, "willing")?,
+            data,
+            offered: self.when(&[offered], &[]),
+            accepted: self.when(&[offered, room], &[]),
+        })
+    }
+
+    fn output(&mut self, top: &Placed<'_>, name: &str, index: usize) -> Result<OutputPort, Error> {
+        let port = |signal: &str| bit(top, &format!("{name}_{signal}"));
+        let (valid, ready) = (port("tvalid")?, port("tready")?);
+        let waiting = self.netlist.gate(Kind::Less, ready, valid).earlier(1);
+        Ok(OutputPort {
+            index,
+            ready,
+            last: self.probe(port("tlast")?, true),
+            withdrawn: self.when(&[waiting], &[valid]),
+        })
+    }
+
+    fn port(
+        &mut self,
+        placed: &Placed<'_>,
+        place: Place,
+        tensor: usize,
+        stream: Stream,
+    ) -> Result<StreamProbes, Error> {
+        let name = if let Place::Port(name) = &place { name.clone() } else { "m_axis".into() };
+        let (valid, ready) = (bit(placed, &format!("{name}_tvalid"))?, bit(placed, &format!("{name}_tready"))?);
         // The first block that is watched does the layer's work. Without one, the layer's stream tells.
         let watched = |wanted| watches(placed, "").into_iter().find(|found| found.1 == wanted).map(|found| found.2);
         let busy = watched(Watch::Busy).unwrap_or_else(|| self.netlist.gate(Kind::And, valid, ready));
         let blocked = watched(Watch::Blocked).unwrap_or(valid);
-        Ok(Port {
-            layer: layer.map(str::to_owned),
+        Ok(StreamProbes {
+            place,
+            tensor,
+            output: None,
             stream,
-            data: fields(placed, "m_axis_tdata")?.into_iter().map(|field| self.probe(field, false)).collect(),
+            data: fields(placed, &format!("{name}_tdata"))?.into_iter().map(|field| self.probe(field, false)).collect(),
             valid: self.when(&[valid], &[]),
             passes: self.when(&[valid, ready], &[]),
             busy: self.when(&[busy], &[]),
@@ -122,24 +174,27 @@ impl Harness {
     /// For runs of `frames` frames.
     pub fn new(design: &Design, top: &Module, frames: usize, in_lanes: bool, waveform: bool) -> Result<Self, Error> {
         let mut wiring = Wiring { netlist: Netlist::new(), probes: Vec::new() };
-        let source = source(design.input.beats(), frames);
-        let (source, placed) = (wiring.netlist.place(&source), wiring.netlist.place(top));
-        let (offered, room) = (bit(&source, "valid")?, bit(&placed, "s_axis_tready")?);
-        wiring.netlist.connect(bit(&placed, "s_axis_tvalid")?, offered);
-        wiring.netlist.connect(bit(&placed, "s_axis_tlast")?, bit(&source, "last")?);
-        wiring.netlist.connect(bit(&source, "ready")?, room);
-        let data = fields(&placed, "s_axis_tdata")?;
-        data.iter().for_each(|field| wiring.netlist.nodes[field.node].kind = Kind::Input { data: true });
+        let placed = wiring.netlist.place(top);
+        let source = |(port, &stream)| wiring.source(&placed, &design.input_port(port), stream, frames);
+        let sources = design.inputs.iter().enumerate().map(source).collect::<Result<_, _>>()?;
 
-        let mut ports = Vec::new();
-        for layer in &design.layers {
+        let (mut ports, mut tensors) = (Vec::new(), design.inputs.len()..);
+        for (layer, tensor) in design.layers.iter().zip(&mut tensors) {
             let instance = top.instances.iter().position(|instance| instance.name == layer.name);
             let instance = instance.ok_or_else(|| Error::Missing(format!("layer {}", layer.name)))?;
-            ports.push(wiring.port(&placed.instances[instance], Some(&layer.name), layer.output())?);
+            ports.push(wiring.port(
+                &placed.instances[instance],
+                Place::Layer(layer.name.clone()),
+                tensor,
+                layer.output(),
+            )?);
         }
-        ports.push(wiring.port(&placed, None, design.output)?);
-        let (valid, ready) = (bit(&placed, "m_axis_tvalid")?, bit(&placed, "m_axis_tready")?);
-        let waiting = wiring.netlist.gate(Kind::Less, ready, valid).earlier(1);
+        for (index, output) in design.outputs.iter().enumerate() {
+            let (name, class) = (design.output_port(index), output.gives_class().then(|| tensors.next()).flatten());
+            let port =
+                wiring.port(&placed, Place::Port(name.clone()), class.unwrap_or(output.tensor), output.stream)?;
+            ports.push(StreamProbes { output: Some(wiring.output(&placed, &name, index)?), ..port });
+        }
         let level = |(path, watch, net)| match watch {
             Watch::Level { depth } => Some((FifoPeak { path, depth, peak: 0 }, wiring.probe(net, true))),
             Watch::Busy | Watch::Blocked => None,
@@ -148,14 +203,8 @@ impl Harness {
         top.visit(&mut |module| words += module.memories.iter().map(|memory| memory.depth as u64).sum::<u64>());
         Ok(Self {
             levels: watches(&placed, "").into_iter().filter_map(level).collect(),
-            willing: bit(&source, "willing")?,
-            ready,
-            data,
-            offered: wiring.when(&[offered], &[]),
-            accepted: wiring.when(&[offered, room], &[]),
+            sources,
             ports,
-            last: wiring.probe(bit(&placed, "m_axis_tlast")?, true),
-            withdrawn: wiring.when(&[waiting], &[valid]),
             frame_error: wiring.when(&[bit(&placed, "frame_error")?], &[]),
             patience: PATIENCE_CYCLES + PATIENCE_CYCLES_PER_WORD * words,
             signals: waveform.then(|| waveform::Scope::new(&top.kind, &placed, &mut |tap| wiring.probe(tap, false))),

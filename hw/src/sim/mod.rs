@@ -18,11 +18,11 @@ mod random;
 mod tests;
 
 pub use fearless_simd::Level;
-pub use outcome::{Activity, Fault, FifoPeak, Outcome, Problem};
+pub use outcome::{Activity, Fault, FifoPeak, Outcome, Place, Problem};
 
 use crate::circuit::Module;
 use crate::design::Design;
-use batch::{Batch, Share};
+use batch::{Batch, BatchFrames};
 use expected::Expected;
 use harness::Harness;
 use machine::LANES;
@@ -55,20 +55,20 @@ pub enum Error {
     Waveform(#[from] std::io::Error),
 }
 
-/// Gives the codes of one frame: the input, then what each layer must make of it. The output port must carry the last
-/// tensor, so one more follows those of the layers where the two differ.
+/// Gives the codes of one frame: each input, then what each layer must make of them. After those comes the winning
+/// index for each output that [gives a class](crate::design::Output::gives_class).
 pub type Reference<'a> = &'a (dyn Fn(usize) -> Vec<Vec<i32>> + Sync);
 
-/// Takes what leaves the output port: a frame's index, an element's, and the codes from that element on. Frames come in
-/// any order, and a long one in pieces.
-pub type Sink<'a> = &'a (dyn Fn(usize, usize, &[i32]) + Sync);
+/// Takes what leaves the output ports: a port's index, a frame's, an element's, and the codes from that element on.
+/// Frames come in any order, and a long one in pieces.
+pub type Sink<'a> = &'a (dyn Fn(usize, usize, usize, &[i32]) + Sync);
 
 /// A test bench. Registers and RAMs power up at random, and 16 cycles of reset come before cycle 0.
 #[derive(Clone, Copy)]
 pub struct Bench<'a> {
     pub design: &'a Design,
     pub top: &'a Module,
-    /// With a seed, both ports pause at random, and the output is blocked until the whole design has backed up.
+    /// With a seed, each port pauses at random, and each output in turn is blocked until the whole design has backed up.
     pub stalls: Option<u64>,
     /// Whether all frames follow each other in one run, on one thread.
     pub single_stream: bool,
@@ -112,7 +112,7 @@ impl<'a> Bench<'a> {
         let harness = Harness::new(self.design, self.top, rounds, in_lanes, false)?;
         let size = rounds * lanes.min(harness.program.lanes);
         let run = |&batch: &usize| {
-            let share = Share { frames: batch * size..frames.min((batch + 1) * size), rounds };
+            let share = BatchFrames { frames: batch * size..frames.min((batch + 1) * size), rounds };
             let mut batch = Batch::new(self, &harness, share, reference);
             while batch.advance() {}
             batch.outcome()
@@ -132,7 +132,7 @@ impl<'a> Bench<'a> {
         mut file: impl Write,
     ) -> Result<(), Error> {
         let harness = Harness::new(self.design, self.top, frames.max(1), false, true)?;
-        let batch = Batch::new(self, &harness, Share { frames: 0..frames, rounds: frames.max(1) }, reference);
+        let batch = Batch::new(self, &harness, BatchFrames { frames: 0..frames, rounds: frames.max(1) }, reference);
         Ok(waveform::write(&harness, batch, cycles, &mut file)?)
     }
 }

@@ -1,10 +1,10 @@
 //! Follows one stream, and compares it with the reference.
 
-use super::batch::Block;
+use super::batch::Slice;
 use super::expected::Codes;
-use super::harness::Port;
+use super::harness::StreamProbes;
 use super::machine::{LANES, Machine};
-use super::{Activity, Problem};
+use super::{Activity, Place, Problem};
 use crate::blocks::Stream;
 use std::ops::Range;
 
@@ -21,14 +21,14 @@ impl Position {
     /// The frame's elements that this beat holds.
     pub fn elements(self, stream: Stream) -> Range<usize> {
         let first = self.pixel * stream.channels;
-        first + self.channel..first + stream.channels.min(self.channel + stream.lanes)
+        first + self.channel..first + stream.channels.max(stream.lanes).min(self.channel + stream.lanes)
     }
 
     pub fn next(self, stream: Stream) -> Self {
         if self.channel + stream.lanes < stream.channels {
             Self { channel: self.channel + stream.lanes, ..self }
-        } else if self.pixel + 1 < stream.pixels {
-            Self { pixel: self.pixel + 1, channel: 0, ..self }
+        } else if self.pixel + stream.pixels_per_beat() < stream.pixels {
+            Self { pixel: self.pixel + stream.pixels_per_beat(), channel: 0, ..self }
         } else {
             Self { round: self.round + 1, pixel: 0, channel: 0 }
         }
@@ -39,16 +39,16 @@ impl Position {
 type Tally = [u64; 3];
 
 pub(super) struct Monitor<'a> {
-    pub port: &'a Port,
+    pub port: &'a StreamProbes,
     pub position: Position,
-    /// Up to the present block.
+    /// Up to the present slice.
     tally: Tally,
     /// Up to and with each frame's last beat.
     frame_ends: Vec<Tally>,
 }
 
 impl<'a> Monitor<'a> {
-    pub fn new(port: &'a Port) -> Self {
+    pub fn new(port: &'a StreamProbes) -> Self {
         Self { port, position: Position::default(), tally: [0; 3], frame_ends: Vec::new() }
     }
 
@@ -73,20 +73,20 @@ impl<'a> Monitor<'a> {
     }
 
     /// Steps past the beat in `cycle`.
-    pub fn pass(&mut self, machine: &Machine<'_>, block: Block, cycle: usize) {
+    pub fn pass(&mut self, machine: &Machine<'_>, slice: Slice, cycle: usize) {
         self.position = self.position.next(self.port.stream);
         if self.position.round > self.frame_ends.len() {
-            self.frame_ends.push(self.tally_before(machine, block, cycle + 1));
+            self.frame_ends.push(self.tally_before(machine, slice, cycle + 1));
         }
     }
 
-    pub fn end_block(&mut self, machine: &Machine<'_>, block: Block) {
-        self.tally = self.tally_before(machine, block, block.cycles);
+    pub fn end_slice(&mut self, machine: &Machine<'_>, slice: Slice) {
+        self.tally = self.tally_before(machine, slice, slice.cycles);
     }
 
-    fn tally_before(&self, machine: &Machine<'_>, block: Block, cycle: usize) -> Tally {
+    fn tally_before(&self, machine: &Machine<'_>, slice: Slice, cycle: usize) -> Tally {
         let count = |probe| machine.control(probe)[..cycle].iter().sum::<i32>() as u64;
-        [block.time(cycle), self.tally[1] + count(self.port.busy), self.tally[2] + count(self.port.blocked)]
+        [slice.time(cycle), self.tally[1] + count(self.port.busy), self.tally[2] + count(self.port.blocked)]
     }
 
     /// The cycles up to and with the last beat of each frame so far.
@@ -107,6 +107,7 @@ impl<'a> Monitor<'a> {
 
     pub fn activity(&self) -> Option<Activity> {
         let [all, busy, blocked] = self.per_frame();
-        Some(Activity { layer: self.port.layer.clone()?, busy, starved: all - busy - blocked, blocked })
+        let Place::Layer(layer) = &self.port.place else { return None };
+        Some(Activity { layer: layer.clone(), busy, starved: all - busy - blocked, blocked })
     }
 }

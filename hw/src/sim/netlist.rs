@@ -7,12 +7,12 @@ use std::sync::Arc;
 
 /// The value of a node `delay` cycles ago.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Tap {
+pub(super) struct NodeValue {
     pub node: usize,
     pub delay: usize,
 }
 
-impl Tap {
+impl NodeValue {
     pub fn now(node: usize) -> Self {
         Self { node, delay: 0 }
     }
@@ -54,7 +54,7 @@ pub(super) enum Kind {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Node {
     pub kind: Kind,
-    pub operands: Vec<Tap>,
+    pub operands: Vec<NodeValue>,
     /// All values of the node's width and sign, or a constant's one value.
     pub range: Range,
 }
@@ -67,12 +67,12 @@ pub(super) struct Placed<'m> {
 }
 
 impl Placed<'_> {
-    pub fn net(&self, net: usize) -> Tap {
-        Tap::now(self.first + net)
+    pub fn net(&self, net: usize) -> NodeValue {
+        NodeValue::now(self.first + net)
     }
 
     /// The fields of a port, if there is one of that name.
-    pub fn port(&self, name: &str) -> Option<Vec<Tap>> {
+    pub fn port(&self, name: &str) -> Option<Vec<NodeValue>> {
         let port = self.module.inputs.iter().chain(&self.module.outputs).find(|port| port.name == name)?;
         Some(port.fields.iter().map(|&net| self.net(net)).collect())
     }
@@ -84,11 +84,11 @@ pub(super) struct Netlist {
 }
 
 impl Netlist {
-    pub const ARESETN: Tap = Tap { node: 0, delay: 0 };
+    pub const ARESETN: NodeValue = NodeValue { node: 0, delay: 0 };
     /// All ones or none.
     pub const MASK: Range = Range::new(-1, 0);
     /// All ones, except in reset.
-    const RUNNING: Tap = Tap { node: 1, delay: 0 };
+    const RUNNING: NodeValue = NodeValue { node: 1, delay: 0 };
 
     pub fn new() -> Self {
         let mut netlist = Self { nodes: Vec::new() };
@@ -97,22 +97,22 @@ impl Netlist {
         netlist
     }
 
-    pub fn push(&mut self, kind: Kind, operands: &[Tap], range: Range) -> Tap {
+    pub fn push(&mut self, kind: Kind, operands: &[NodeValue], range: Range) -> NodeValue {
         self.nodes.push(Node { kind, operands: operands.to_vec(), range });
-        Tap::now(self.nodes.len() - 1)
+        NodeValue::now(self.nodes.len() - 1)
     }
 
-    pub fn constant(&mut self, value: i64) -> Tap {
+    pub fn constant(&mut self, value: i64) -> NodeValue {
         self.push(Kind::Constant(value), &[], Range::new(value, value))
     }
 
     /// Logic on single bits.
-    pub fn gate(&mut self, kind: Kind, a: Tap, b: Tap) -> Tap {
+    pub fn gate(&mut self, kind: Kind, a: NodeValue, b: NodeValue) -> NodeValue {
         self.push(kind, &[a, b], Range::BIT)
     }
 
     /// Drives an input from within.
-    pub fn connect(&mut self, input: Tap, source: Tap) {
+    pub fn connect(&mut self, input: NodeValue, source: NodeValue) {
         let node = &mut self.nodes[input.node];
         (node.kind, node.operands) = (Kind::Copy, vec![source]);
     }
@@ -192,7 +192,7 @@ impl Netlist {
         }
     }
 
-    fn read(&mut self, placed: &Placed<'_>, memory: &Memory, field: usize) -> Tap {
+    fn read(&mut self, placed: &Placed<'_>, memory: &Memory, field: usize) -> NodeValue {
         let (words, range) = (1 << address_bits(memory.depth), memory.fields[field].widened());
         match &memory.contents {
             Contents::Rom(values) => {
@@ -208,7 +208,7 @@ impl Netlist {
     }
 
     /// Leaves fewer nodes for the probes to depend on.
-    pub fn simplify(&mut self, probes: &mut [Tap]) {
+    pub fn simplify(&mut self, probes: &mut [NodeValue]) {
         self.skip_copies(probes);
         self.hoist_resets();
         self.skip_copies(probes);
@@ -232,8 +232,8 @@ impl Netlist {
     }
 
     /// Makes every operand and probe skip the nodes that only copy or delay a value, or that repeat another node.
-    fn skip_copies(&mut self, probes: &mut [Tap]) {
-        let mut aliases = Aliases((0..self.nodes.len()).map(Tap::now).collect());
+    fn skip_copies(&mut self, probes: &mut [NodeValue]) {
+        let mut aliases = Aliases((0..self.nodes.len()).map(NodeValue::now).collect());
         let mut changed = true;
         // One pass merges a chain of repeats only if its nodes are in order.
         while std::mem::take(&mut changed) {
@@ -251,7 +251,7 @@ impl Netlist {
                     {
                         source
                     }
-                    _ => Tap::now(*known.entry(node.clone()).or_insert(id)),
+                    _ => NodeValue::now(*known.entry(node.clone()).or_insert(id)),
                 };
                 changed |= aliases.0[id].node != id;
             }
@@ -261,10 +261,10 @@ impl Netlist {
 }
 
 /// By node: the tap that stands in for it.
-struct Aliases(Vec<Tap>);
+struct Aliases(Vec<NodeValue>);
 
 impl Aliases {
-    fn follow(&self, mut tap: Tap) -> Tap {
+    fn follow(&self, mut tap: NodeValue) -> NodeValue {
         while self.0[tap.node].node != tap.node {
             tap = self.0[tap.node].earlier(tap.delay);
         }

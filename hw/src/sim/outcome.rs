@@ -51,10 +51,17 @@ pub struct FifoPeak {
     pub peak: usize,
 }
 
+/// Where a fault shows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Place {
+    Layer(String),
+    /// One of the design's own, such as `m_axis`.
+    Port(String),
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
-    /// None for the design's own ports.
-    pub layer: Option<String>,
+    pub place: Place,
     pub frame: usize,
     /// Within the frame's run.
     pub cycle: u64,
@@ -79,9 +86,9 @@ pub enum Problem {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.layer {
-            Some(layer) => write!(f, "layer {layer}")?,
-            None => write!(f, "the top level")?,
+        match &self.place {
+            Place::Layer(layer) => write!(f, "layer {layer}")?,
+            Place::Port(port) => write!(f, "port {port}")?,
         }
         write!(f, ", frame {}, cycle {}: ", self.frame, self.cycle)?;
         match self.problem {
@@ -90,9 +97,9 @@ impl fmt::Display for Fault {
             }
             Problem::Hangs => write!(f, "its output stops"),
             Problem::ExtraBeat => write!(f, "it sends more beats than its frames have"),
-            Problem::MisplacedLast => write!(f, "m_axis_tlast is misplaced"),
-            Problem::Withdrawn => write!(f, "m_axis_tvalid falls before its beat is taken"),
-            Problem::FalseAlarm => write!(f, "frame_error rises, though the frame is whole"),
+            Problem::MisplacedLast => write!(f, "tlast is misplaced"),
+            Problem::Withdrawn => write!(f, "tvalid falls before its beat is taken"),
+            Problem::FalseAlarm => write!(f, "it rises, though the frame is whole"),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The machine against rust_hdl's simulator, on random netlists.
+//! The machine against the plain interpreter, on random netlists.
 
 use super::Level;
 use super::machine::{LANES, Machine, Probe, Program};
@@ -28,7 +28,7 @@ fn running(cycle: usize) -> bool {
 }
 
 /// The output fields in each cycle.
-fn in_rust_hdl(module: &Module, inputs: &[Vec<Vec<i64>>]) -> Vec<Vec<i64>> {
+fn in_interpreter(module: &Module, inputs: &[Vec<Vec<i64>>]) -> Vec<Vec<i64>> {
     let mut circuit = Circuit::new(module);
     let step = |(cycle, ports): (usize, &Vec<Vec<i64>>)| {
         circuit.set_aclk(false);
@@ -84,10 +84,10 @@ proptest! {
     #![proptest_config(ProptestConfig { cases: 24, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
 
     #[test]
-    fn machine_equals_rust_hdl_cycle_for_cycle(seed: u64, size in 1..80_usize) {
+    fn machine_equals_the_interpreter_cycle_for_cycle(seed: u64, size in 1..80_usize) {
         let module = random::module(seed, size);
         let inputs: Vec<_> = (0..LANES).map(|lane| stimulus(&module, seed, lane)).collect();
-        let expected = [0, 13, LANES - 1].map(|lane| (lane, in_rust_hdl(&module, &inputs[lane])));
+        let expected = [0, 13, LANES - 1].map(|lane| (lane, in_interpreter(&module, &inputs[lane])));
         for level in levels() {
             prop_assert!(in_machine(&module, &inputs[..1], level)[0] == expected[0].1, "one stream, {level:?}");
             let found = in_machine(&module, &inputs, level);
@@ -126,7 +126,7 @@ fn verilog_bench(module: &Module, inputs: &[Vec<Vec<i64>>]) -> String {
     )
 }
 
-/// Makes a line's register or RAM start at zero, as in rust_hdl.
+/// Makes a line's register or RAM start at zero, as in the interpreter.
 fn starting_at_zero(line: &str) -> String {
     match line.split_whitespace().collect::<Vec<_>>()[..] {
         ["reg", .., last] | ["(*", "keep", .., last] if !last.starts_with('[') => line.replace(';', " = 0;\n"),
@@ -139,7 +139,7 @@ fn starting_at_zero(line: &str) -> String {
 
 #[test]
 #[ignore = "needs Icarus"]
-fn verilog_equals_rust_hdl_cycle_for_cycle() {
+fn verilog_equals_the_interpreter_cycle_for_cycle() {
     for seed in 0..6 {
         let (module, folder) = (random::module(seed, 50), tempfile::tempdir().unwrap());
         let inputs = stimulus(&module, seed, 0);
@@ -155,6 +155,6 @@ fn verilog_equals_rust_hdl_cycle_for_cycle() {
         let printed = run("iverilog -o bench bench.v random*.v && vvp -n bench");
         let hex =
             |fields: Vec<i64>| fields.iter().rev().map(|field| format!("{field:016x}")).collect::<String>() + "\n";
-        assert!(printed == in_rust_hdl(&module, &inputs).into_iter().map(hex).collect::<String>(), "seed {seed}");
+        assert!(printed == in_interpreter(&module, &inputs).into_iter().map(hex).collect::<String>(), "seed {seed}");
     }
 }

@@ -1,8 +1,8 @@
-//! Writes a run as a value change dump, block by block.
+//! Writes a run as a value change dump, slice by slice.
 
 use super::batch::Batch;
 use super::harness::Harness;
-use super::netlist::{Placed, Tap};
+use super::netlist::{NodeValue, Placed};
 use crate::hdl::Names;
 use std::io::{self, Write};
 use std::ops::Range;
@@ -25,7 +25,7 @@ pub(super) struct Scope {
 }
 
 impl Scope {
-    pub fn new(name: &str, placed: &Placed<'_>, probe: &mut dyn FnMut(Tap) -> usize) -> Self {
+    pub fn new(name: &str, placed: &Placed<'_>, probe: &mut dyn FnMut(NodeValue) -> usize) -> Self {
         let (module, mut names) = (placed.module, Names::default());
         let fields = module.inputs.iter().chain(&module.outputs).flat_map(|port| {
             let name =
@@ -77,9 +77,9 @@ pub(super) fn write(
     // The crate formats each bit through `fmt`, which takes most of a dump's time, so the changes are written here.
     let mut signals: Vec<_> = signals.into_iter().map(|(signal, code)| (signal, format!("{code}\n"), None)).collect();
     let mut changes = Vec::new();
-    while batch.block.time(batch.block.cycles) < cycles.end && batch.advance() {
-        for cycle in batch.block.running().filter(|&cycle| cycles.contains(&batch.block.time(cycle))) {
-            let time = batch.block.time(cycle) * PERIOD;
+    while batch.slice.time(batch.slice.cycles) < cycles.end && batch.advance() {
+        for cycle in batch.slice.running().filter(|&cycle| cycles.contains(&batch.slice.time(cycle))) {
+            let time = batch.slice.time(cycle) * PERIOD;
             writeln!(changes, "#{time}\n1{clock}")?;
             for (signal, code, shown) in &mut signals {
                 let mut value = [0];

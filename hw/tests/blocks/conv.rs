@@ -1,7 +1,8 @@
 use crate::draw::{axis, config, divisor, numbers, range, requantiser};
 use crate::harness::{requantise, trial, windows};
-use hw::blocks::{Array, Axis, Block, Conv, ConvShape, Stream};
+use hw::blocks::{Array, Axis, Block, Conv, ConvShape, Products, Stream, Transform};
 use proptest::prelude::*;
+use proptest::sample::select;
 
 fn shape() -> impl Strategy<Value = ConvShape> {
     let dense = (1..=200_usize, 1..=20_usize).prop_map(|(channels, filters)| ConvShape {
@@ -27,46 +28,37 @@ fn shape() -> impl Strategy<Value = ConvShape> {
 /// Any array that the rules allow, however wasteful.
 fn array(shape: ConvShape) -> impl Strategy<Value = Array> {
     let (channels, filters) = (shape.channels / shape.groups, shape.filters / shape.groups);
-    let may_filter = shape.groups == 1 && shape.columns.taps > 1 && shape.columns.outputs > 1;
-    let arithmetic = prop_oneof![Just((false, 1)), Just((true, 1)), Just((true, 2))];
-    arithmetic.prop_flat_map(move |(paired, packing): (bool, usize)| {
+    select(&Products::ALL[..]).prop_flat_map(move |products| {
         let sizes = match shape.groups {
-            1 => (1..=channels.min(9), 1..=filters + usize::from(paired)).boxed(),
+            1 => (1..=channels.min(9), 1..=filters + usize::from(products != Products::Single)).boxed(),
             _ => (divisor(channels), divisor(filters)).boxed(),
         };
-        let operands = packing << usize::from(paired);
-        (sizes, 1..=5_usize, 1..=5_usize, 0..=12_usize, any::<bool>()).prop_map(
-            move |((lanes, columns), height, feed, dsp_rows, minimal)| {
-                // The fewest words that fill whole multipliers.
-                let unit = (1..=operands).find(|words| (words * lanes).is_multiple_of(operands)).unwrap();
-                let (rows, words) = (height * unit * lanes / operands, feed.min(height) * unit);
-                let dsp_rows = if packing > 1 { rows } else { dsp_rows.min(rows) };
-                Array {
-                    rows,
-                    columns,
-                    lanes,
-                    words,
-                    paired,
-                    packing,
-                    minimal_filtering: minimal && may_filter,
-                    dsp_rows,
-                }
-            },
-        )
+        let operands = products.operands();
+        (sizes, 1..=5_usize, 1..=5_usize, 0..=12_usize).prop_map(move |((lanes, columns), height, feed, dsp_rows)| {
+            // The fewest words that fill whole multipliers.
+            let unit = (1..=operands).find(|words| (words * lanes).is_multiple_of(operands)).unwrap();
+            let (rows, words) = (height * unit * lanes / operands, feed.min(height) * unit);
+            let dsp_rows = if products == Products::Packed { rows } else { dsp_rows.min(rows) };
+            Array { rows, columns, lanes, words, products, dsp_rows }
+        })
     })
 }
 
 fn conv() -> impl Strategy<Value = (Stream, Conv)> {
     shape().prop_flat_map(|shape| (Just(shape), array(shape))).prop_flat_map(|(shape, array)| {
-        let bits = if array.packing > 1 { 4 } else { 9 };
+        let bits = if array.products == Products::Packed { 4 } else { 9 };
         let requantiser = proptest::option::of(requantiser(shape.filters, false, 1));
-        (range(bits), range(bits), numbers(), requantiser).prop_map(move |(codes, weights, numbers, requantiser)| {
-            let ConvShape { rows, columns, channels, filters, groups } = shape;
-            let weights = numbers.weights(weights, filters * rows.taps * columns.taps * channels / groups);
-            let fill = numbers.within(codes).next().unwrap();
-            let input = Stream { pixels: rows.input * columns.input, channels, lanes: array.lanes, range: codes };
-            (input, Conv { shape, weights, fill, array, requantiser, buffer: 0, queue: 0 })
-        })
+        let may_filter = shape.groups == 1 && shape.columns.taps > 1 && shape.columns.outputs > 1;
+        let transform = select(if may_filter { &Transform::ALL[..] } else { &[Transform::Direct] });
+        (range(bits), range(bits), numbers(), requantiser, transform).prop_map(
+            move |(codes, weights, numbers, requantiser, transform)| {
+                let ConvShape { rows, columns, channels, filters, groups } = shape;
+                let weights = numbers.weights(weights, filters * rows.taps * columns.taps * channels / groups);
+                let fill = numbers.within(codes).next().unwrap();
+                let input = Stream { pixels: rows.input * columns.input, channels, lanes: array.lanes, range: codes };
+                (input, Conv { shape, weights, fill, transform, array, requantiser, buffer: 0, queue: 0 })
+            },
+        )
     })
 }
 

@@ -54,6 +54,12 @@ pub fn stream(pixels: usize, channels: usize) -> impl Strategy<Value = Stream> +
     })
 }
 
+/// As [`stream`], or with up to four pixels in a beat.
+pub fn wide_stream(pixels: usize, channels: usize) -> impl Strategy<Value = Stream> + Clone {
+    let widen = |(it, count): (Stream, usize)| Stream { pixels: it.pixels * count, lanes: it.channels * count, ..it };
+    prop_oneof![2 => stream(pixels, channels), 1 => (stream(pixels / 4, channels), 2..=4_usize).prop_map(widen)]
+}
+
 /// The padding may be wider than the window, and the window than the input.
 pub fn axis(most: usize) -> impl Strategy<Value = Axis> + Clone {
     (1..=most, 1..=7_usize, 1..=4_usize, 1..=3_usize, [0..=4_usize, 0..=4]).prop_map(

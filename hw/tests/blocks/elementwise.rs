@@ -1,13 +1,11 @@
-use crate::draw::{config, numbers, requantiser, stream};
-use crate::harness::{design, requantise, trial};
-use crate::layout::picked;
+use crate::draw::{config, requantiser, wide_stream};
+use crate::harness::{requantise, trial};
 use hw::blocks::{Block, Elementwise, Stream};
-use proptest::collection::vec;
 use proptest::prelude::*;
 
 fn elementwise() -> impl Strategy<Value = (Stream, Elementwise)> {
     let multiplier = prop_oneof![Just(1), Just(2), Just(40), Just(1 << 24)];
-    (stream(80, 9), any::<bool>(), multiplier).prop_flat_map(|(input, by_pixel, multiplier)| {
+    (wide_stream(80, 9), any::<bool>(), multiplier).prop_flat_map(|(input, by_pixel, multiplier)| {
         let requantiser = requantiser(if by_pixel { input.pixels } else { input.channels }, by_pixel, multiplier);
         (requantiser, any::<bool>()).prop_map(move |(mut requantiser, serial)| {
             // Without this, large multipliers would saturate every code.
@@ -29,13 +27,11 @@ proptest! {
     }
 
     #[test]
-    fn several_inputs_are_added((term, block) in elementwise(), picks in vec(numbers(), 2..=4), trial in trial()) {
-        let input = Stream { lanes: 1, ..term };
-        let (sources, paths): (Vec<_>, Vec<_>) = picks.iter().map(|picks| picked(input, term, picks)).unzip();
-        trial.run_design(design(input, paths, Block::Elementwise(block.clone())), |frame| {
-            let sum = |at: usize| sources.iter().map(|sources| frame[sources[at]]).sum();
+    fn several_inputs_are_added((term, block) in elementwise(), count in 2..=4_usize, trial in trial()) {
+        trial.run_several(&vec![term; count], Block::Elementwise(block.clone()), |frames| {
+            let sum = |at: usize| frames.iter().map(|frame| frame[at]).sum();
             let code = |at| requantise(Some(&block.requantiser), sum(at), at / term.channels, at % term.channels);
-            (0..frame.len()).map(code).collect()
+            (0..frames[0].len()).map(code).collect()
         })?;
     }
 }

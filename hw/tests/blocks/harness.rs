@@ -1,8 +1,9 @@
 //! Runs blocks in the simulator, and the plain loops that several of them are compared with.
 
 use crate::draw::{Numbers, numbers};
-use hw::blocks::{Axis, Block, Codes, Job, Pace, Requantiser, Stream};
-use hw::design::{Design, Input, Layer, Placement};
+use hw::blocks::{Axis, Block, Codes, Fifo, Goal, Job, Pace, Prices, Requantiser, Stream};
+use hw::circuit::{Pipeline, Range};
+use hw::design::{Design, Input, Layer, Output, Placement};
 use hw::sim::Bench;
 use proptest::prelude::*;
 
@@ -13,45 +14,92 @@ const FRAMES: usize = 3;
 pub struct Trial {
     pub codes: Numbers,
     stalls: u64,
+    pipeline: Pipeline,
     /// Otherwise buffers are as small as they can be, which may cost time and nothing else.
     sized: bool,
 }
 
 pub fn trial() -> impl Strategy<Value = Trial> {
-    (numbers(), any::<u64>(), any::<bool>()).prop_map(|(codes, stalls, sized)| Trial { codes, stalls, sized })
+    let pipeline =
+        (2..=5_usize, 1..=4_usize, 1..=3_usize).prop_map(|(multiplier_cycles, lookup_cycles, adders_per_cycle)| {
+            Pipeline { multiplier_cycles, lookup_cycles, adders_per_cycle }
+        });
+    (numbers(), any::<u64>(), pipeline, any::<bool>()).prop_map(|(codes, stalls, pipeline, sized)| Trial {
+        codes,
+        stalls,
+        pipeline,
+        sized,
+    })
 }
 
-/// A design of one layer, in which each path leads from the input to `block`.
-pub fn design(input: Stream, paths: Vec<Vec<Block>>, block: Block) -> Design {
-    let inputs = paths.into_iter().map(|blocks| Input { tensor: 0, stream: input, blocks }).collect();
-    let layers = vec![Layer { name: "layer".into(), doc: String::new(), inputs, blocks: vec![block] }];
+/// A design of one layer, with an input port for each of the block's inputs. Several each pass through a FIFO.
+pub fn design(streams: &[Stream], block: Block) -> Design {
+    let blocks = if streams.len() > 1 { vec![Block::Fifo(Fifo { depth: 0 })] } else { Vec::new() };
+    let input = |(tensor, &stream)| Input { tensor, stream, blocks: blocks.clone() };
+    let inputs = streams.iter().enumerate().map(input).collect();
+    let layer = Layer { name: "layer".into(), doc: String::new(), inputs, blocks: vec![block] };
+    let outputs = vec![Output { tensor: streams.len(), blocks: Vec::new(), stream: layer.output() }];
     let placement = Placement { family: None, cells_per_block: 100 };
-    Design { name: "test".into(), input, output: input, layers, tail: Vec::new(), placement }
+    Design {
+        name: "test".into(),
+        inputs: streams.to_vec(),
+        layers: vec![layer],
+        outputs,
+        pipeline: Pipeline::USUAL,
+        placement,
+    }
 }
 
 impl Trial {
     pub fn run(&self, input: Stream, block: Block, plain: impl Fn(&[i64]) -> Vec<i64>) -> Result<(), TestCaseError> {
-        self.run_design(design(input, vec![Vec::new()], block), plain)
+        self.run_several(&[input], block, |frames| plain(&frames[0]))
     }
 
-    /// Compares the design with `plain`, at full rate and under stalls.
-    pub fn run_design(&self, mut design: Design, plain: impl Fn(&[i64]) -> Vec<i64>) -> Result<(), TestCaseError> {
-        design.output = design.layers[0].output();
+    /// Compares the block with `plain`, which takes a frame of each input, at full rate and under stalls.
+    pub fn run_several(
+        &self,
+        inputs: &[Stream],
+        block: Block,
+        plain: impl Fn(&[Vec<i64>]) -> Vec<i64>,
+    ) -> Result<(), TestCaseError> {
+        let mut design = Design { pipeline: self.pipeline, ..design(inputs, block) };
         design.check()?;
-        design.fold((), &mut |block, inputs, _| assert_extremes_suffice(&block.pace(inputs)));
-        if self.sized || design.layers[0].inputs.len() > 1 {
+        design.fold(drop, &mut |block, inputs, _| assert_extremes_suffice(&block.pace(inputs)));
+        assert_candidates_keep_the_rate(&design);
+        if self.sized {
             design.size_buffers();
         }
-        let size = design.input.pixels * design.input.channels;
-        let codes: Vec<i64> = self.codes.within(design.input.range).take(FRAMES * size).collect();
-        let narrow = |codes: &[i64]| codes.iter().map(|&code| i32::try_from(code).unwrap()).collect::<Vec<_>>();
-        let tensors: Vec<_> = codes.chunks(size).map(|frame| vec![narrow(frame), narrow(&plain(frame))]).collect();
+        let trace = |frame: usize| {
+            let codes = |(port, input): (usize, &Stream)| {
+                let size = input.pixels * input.channels;
+                self.codes.within(input.range).skip(frame * size + port).take(size).collect()
+            };
+            let mut tensors: Vec<Vec<i64>> = inputs.iter().enumerate().map(codes).collect();
+            tensors.push(plain(&tensors));
+            let narrow = |codes: &Vec<i64>| codes.iter().map(|&code| i32::try_from(code).unwrap()).collect();
+            tensors.iter().map(narrow).collect()
+        };
+        let tensors: Vec<Vec<Vec<i32>>> = (0..FRAMES).map(trace).collect();
         let top = design.elaborate();
         for stalls in [None, Some(self.stalls)] {
             let outcome = Bench { stalls, ..Bench::new(&design, &top) }.run(FRAMES, &|frame| tensors[frame].clone())?;
             prop_assert_eq!(outcome.fault.map(|fault| fault.to_string()), None);
         }
         Ok(())
+    }
+}
+
+/// Asked for its own rate, a block offers only what can be built and is as fast.
+fn assert_candidates_keep_the_rate(design: &Design) {
+    let prices = Prices { placement: design.placement, multiplier: 250.0, counts_logic: true, dsp_blocks: usize::MAX };
+    let (weights, sums) = (Range::of_width(4, true), Range::of_width(20, true));
+    let goal = Goal { cycles: design.cycles_per_frame(), prices, weights, sums };
+    for candidate in design.layers[0].blocks[0].candidates(&design.inputs, goal) {
+        let inputs: Vec<_> = design.inputs.iter().map(|&input| Stream { lanes: candidate.lanes, ..input }).collect();
+        let mut block = (candidate.build)();
+        block.set_dsp_blocks(prices.in_dsp(candidate.multipliers));
+        assert_eq!(block.check(&inputs), Ok(()));
+        assert!(self::design(&inputs, block).cycles_per_frame() <= goal.cycles);
     }
 }
 

@@ -6,4 +6,6 @@ mod draw;
 mod elementwise;
 mod harness;
 mod layout;
+mod resize;
 mod rules;
+mod timing;

@@ -1,5 +1,5 @@
 // Streams frames through @top@, and compares each output beat with the fixed-point reference.
-// The first half of the frames go at full rate, and the rest with random pauses on both ports.
+// The first half of the frames go at full rate, and the rest with random pauses on every port.
 //
 // Run it in rtl/, where the memory images are. With Icarus, or else with Verilator:
 //
@@ -10,78 +10,102 @@
 `timescale 1ns / 1ps
 
 module @name@_bench;
-    parameter INPUTS = "../integration/@name@_inputs.hex";
-    parameter OUTPUTS = "../integration/@name@_outputs.hex";
-
     localparam FRAMES = @frames@;
-    localparam INPUT_BITS = @input_bits@, INPUT_BEATS = @input_beats@;
-    localparam OUTPUT_BITS = @output_bits@, OUTPUT_BEATS = @output_beats@;
     localparam RESET_CYCLES = 16;
     // So many cycles with no output are a hang.
     localparam PATIENCE = @patience@;
 
     reg aclk = 1'b0, aresetn = 1'b0;
-    reg [INPUT_BITS-1:0] s_axis_tdata = 0;
-    reg s_axis_tvalid = 1'b0, s_axis_tlast = 1'b0, m_axis_tready = 1'b0;
-    wire [OUTPUT_BITS-1:0] m_axis_tdata;
-    wire s_axis_tready, m_axis_tvalid, m_axis_tlast, frame_error;
+    integer frames, cycle = 0, quiet = 0;
+    wire frame_error;
+    wire [@bits@-1:0] @s@_tdata;
+    wire @s@_tvalid, @s@_tready, @s@_tlast;
+    wire [@bits@-1:0] @m@_tdata;
+    wire @m@_tvalid, @m@_tready, @m@_tlast, @m@_done;
 
     @top@ network (
-        .aclk(aclk), .aresetn(aresetn), .frame_error(frame_error),
-        .s_axis_tdata(s_axis_tdata), .s_axis_tvalid(s_axis_tvalid),
-        .s_axis_tready(s_axis_tready), .s_axis_tlast(s_axis_tlast),
-        .m_axis_tdata(m_axis_tdata), .m_axis_tvalid(m_axis_tvalid),
-        .m_axis_tready(m_axis_tready), .m_axis_tlast(m_axis_tlast)
+        .@s@_tdata(@s@_tdata), .@s@_tvalid(@s@_tvalid), .@s@_tready(@s@_tready), .@s@_tlast(@s@_tlast),
+        .@m@_tdata(@m@_tdata), .@m@_tvalid(@m@_tvalid), .@m@_tready(@m@_tready), .@m@_tlast(@m@_tlast),
+        .aclk(aclk), .aresetn(aresetn), .frame_error(frame_error)
     );
 
-    reg [INPUT_BITS-1:0] inputs [0:FRAMES*INPUT_BEATS-1];
-    reg [OUTPUT_BITS-1:0] outputs [0:FRAMES*OUTPUT_BEATS-1];
-    integer frames, offered = 0, received = 0, cycle = 0, quiet = 0;
-    reg [15:0] random = 16'hace1;
+    @name@_source #("../integration/@hex@", @bits@, @beats@, FRAMES, @index@) @s@ (aclk, aresetn, frames, @s@_tdata, @s@_tvalid, @s@_tready, @s@_tlast);
+    @name@_sink #("../integration/@hex@", @bits@, @beats@, FRAMES, @index@) @m@ (aclk, aresetn, frames, @m@_tdata, @m@_tvalid, @m@_tready, @m@_tlast, @m@_done);
 
     initial begin
         if (!$value$plusargs("frames=%d", frames) || frames > FRAMES) frames = FRAMES;
-        if ($fopen(INPUTS, "r") == 0 || $fopen(OUTPUTS, "r") == 0) $fatal(1, "FAIL: no %s; run this in rtl/", INPUTS);
-        $readmemh(INPUTS, inputs);
-        $readmemh(OUTPUTS, outputs);
         forever #5 aclk = !aclk;
     end
+
+    wire all_done = &{
+        @m@_done,
+        aresetn};
 
     always @(posedge aclk) begin
         cycle <= cycle + 1;
         aresetn <= cycle >= RESET_CYCLES;
-        random <= {random[14:0], random[15] ^ random[13] ^ random[12] ^ random[10]};
+        quiet <= quiet + 1;
+        if (aresetn && @m@_tvalid && @m@_tready) quiet <= 0;
+        if (quiet > PATIENCE) $fatal(1, "FAIL: no output for %0d cycles", quiet);
+        if (aresetn && frame_error !== 1'b0) $fatal(1, "FAIL: frame_error is %b in cycle %0d", frame_error, cycle);
+        if (all_done) begin
+            $display("PASS: %0d frames in %0d cycles", frames, cycle - RESET_CYCLES - 1);
+            $finish;
+        end
+    end
+endmodule
+
+// Sends the beats of FILE to one input port.
+module @name@_source #(parameter FILE = "", BITS = 8, BEATS = 1, FRAMES = 1, PORT = 0) (
+    input aclk, input aresetn, input [31:0] frames,
+    output reg [BITS-1:0] tdata = 0, output reg tvalid = 1'b0, input tready, output reg tlast = 1'b0
+);
+    reg [BITS-1:0] beats [0:FRAMES*BEATS-1];
+    integer offered = 0, random = 1 + 2 * PORT;
+
+    initial begin
+        if ($fopen(FILE, "r") == 0) $fatal(1, "FAIL: no %s; run this in rtl/", FILE);
+        $readmemh(FILE, beats);
     end
 
-    always @(posedge aclk) if (aresetn && (!s_axis_tvalid || s_axis_tready)) begin
-        s_axis_tvalid <= 1'b0;
-        if (offered < frames * INPUT_BEATS && (2 * (offered / INPUT_BEATS) < frames || random[0])) begin
-            s_axis_tvalid <= 1'b1;
-            s_axis_tdata <= inputs[offered];
-            s_axis_tlast <= (offered + 1) % INPUT_BEATS == 0;
-            offered <= offered + 1;
+    always @(posedge aclk) begin
+        random <= random * 1103515245 + 12345;
+        if (aresetn && (!tvalid || tready)) begin
+            tvalid <= 1'b0;
+            if (offered < frames * BEATS && (2 * (offered / BEATS) < frames || random[20])) begin
+                tvalid <= 1'b1;
+                tdata <= beats[offered];
+                tlast <= (offered + 1) % BEATS == 0;
+                offered <= offered + 1;
+            end
         end
+    end
+endmodule
+
+// Takes the beats of one output port, and compares them with FILE.
+module @name@_sink #(parameter FILE = "", BITS = 8, BEATS = 1, FRAMES = 1, PORT = 0) (
+    input aclk, input aresetn, input [31:0] frames,
+    input [BITS-1:0] tdata, input tvalid, output reg tready = 1'b0, input tlast, output done
+);
+    reg [BITS-1:0] beats [0:FRAMES*BEATS-1];
+    integer received = 0, random = 2 + 2 * PORT;
+    assign done = received >= frames * BEATS;
+
+    initial begin
+        if ($fopen(FILE, "r") == 0) $fatal(1, "FAIL: no %s; run this in rtl/", FILE);
+        $readmemh(FILE, beats);
     end
 
     always @(posedge aclk) if (aresetn) begin
-        m_axis_tready <= 2 * (received / OUTPUT_BEATS) < frames || random[7];
-        quiet <= quiet + 1;
-        if (quiet > PATIENCE) $fatal(1, "FAIL: no output for %0d cycles", quiet);
-        if (frame_error !== 1'b0) $fatal(1, "FAIL: frame_error is %b in cycle %0d", frame_error, cycle);
-        if (m_axis_tvalid !== 1'b0) begin
-            if (m_axis_tvalid !== 1'b1 || m_axis_tdata !== outputs[received] || ^m_axis_tdata === 1'bx)
-                $fatal(1, "FAIL: frame %0d, beat %0d is %h, and the reference gives %h",
-                    received / OUTPUT_BEATS, received % OUTPUT_BEATS, m_axis_tdata, outputs[received]);
-            if (m_axis_tlast !== ((received + 1) % OUTPUT_BEATS == 0))
-                $fatal(1, "FAIL: m_axis_tlast is %b on output beat %0d", m_axis_tlast, received);
-            if (m_axis_tready) begin
-                received <= received + 1;
-                quiet <= 0;
-                if (received + 1 >= frames * OUTPUT_BEATS) begin
-                    $display("PASS: %0d frames in %0d cycles", frames, cycle - RESET_CYCLES);
-                    $finish;
-                end
-            end
+        random <= random * 1103515245 + 12345;
+        tready <= 2 * (received / BEATS) < frames || random[20];
+        if (tvalid !== 1'b0) begin
+            if (done) $fatal(1, "FAIL: a beat follows the last frame, on %m");
+            if (tvalid !== 1'b1 || tdata !== beats[received] || ^tdata === 1'bx)
+                $fatal(1, "FAIL: frame %0d, beat %0d is %h, and the reference gives %h, on %m",
+                    received / BEATS, received % BEATS, tdata, beats[received]);
+            if (tlast !== ((received + 1) % BEATS == 0)) $fatal(1, "FAIL: tlast is %b in beat %0d, on %m", tlast, received);
+            if (tready) received <= received + 1;
         end
     end
 endmodule

@@ -3,44 +3,29 @@
 //! Sums are kept modulo a power of two that just holds the true result. Each starts from the requantiser's offset,
 //! less the constant error of the array's arithmetic.
 
-use super::Folding;
+use super::array::FOLD_STARTS;
 use super::weights::Weights;
-use crate::blocks::Requantiser;
-use crate::circuit::{LOOKUP_CYCLES, Net, Range};
-
-/// How long before the first column's first sum a fold is announced.
-pub const LEAD_CYCLES: usize = 1 + LOOKUP_CYCLES;
+use super::{Folding, Transform};
+use crate::blocks::window::Windows;
+use crate::blocks::{Prices, Requantiser};
+use crate::circuit::{Net, Range, align};
 
 const PAIRING: &str = "The filter of zeros gives the part of a paired sum that all filters share, which is taken off.";
 const OUTPUT: &str = "Holds each column back until the last has finished, and marks the output's beats.";
 
-/// Minimal filtering doubles the sums, to keep its weights whole.
-pub fn scaled(folding: &Folding, sums: Range) -> Range {
-    if folding.array.minimal_filtering { Range::new(2 * sums.low, 2 * sums.high) } else { sums }
+/// The price of the columns' accumulators, their ROMs, their requantisers and their lanes of the FIFO.
+pub fn price(folding: &Folding, sum_bits: usize, prices: Prices) -> f64 {
+    let (array, sums, beats) = (folding.array, folding.transform.outputs(), folding.beats());
+    let ring = if folding.folds() > 1 { prices.memory(beats, sums * sum_bits, false) } else { 0.0 };
+    let column = ((array.products.zero_filters() + 4 * sums - 2) * sum_bits + 50) as f64
+        + prices.flip_flops((3 * sums + 2) * sum_bits + 4 * array.columns)
+        + prices.memory(beats * folding.shape.groups, sums * sum_bits, true)
+        + prices.memory((2 * sums * beats).next_power_of_two().max(16), 8, false)
+        + ring;
+    array.columns as f64 * column
 }
 
-/// How long after the first column's first sum a column has its first filter's.
-fn skew(folding: &Folding, column: usize) -> usize {
-    column.max(folding.array.paired.into())
-}
-
-/// From a column's sum to its accumulator's input.
-fn intake_cycles(folding: &Folding) -> usize {
-    usize::from(folding.array.paired)
-}
-
-/// From an accumulator's input to the finished sum.
-fn total_cycles(folding: &Folding) -> usize {
-    1 + usize::from(folding.array.minimal_filtering)
-}
-
-/// From the first column's first sum to the first output beat.
-pub fn cycles(folding: &Folding, requantiser: Option<&Requantiser>) -> usize {
-    let last_column = skew(folding, folding.array.columns - 1);
-    last_column + intake_cycles(folding) + total_cycles(folding) + requantiser.map_or(0, Requantiser::cycles)
-}
-
-/// What a column needs to know, [`LOOKUP_CYCLES`] before a sum reaches its accumulator.
+/// What a column needs to know of each sum.
 #[derive(Clone, Copy)]
 struct Control<'b> {
     step: Net<'b>,
@@ -53,11 +38,10 @@ struct Control<'b> {
 }
 
 impl<'b> Control<'b> {
-    /// For a fold that is announced `lead` cycles too early for the first column.
-    fn new(folding: &Folding, start: Net<'b>, lead: usize) -> Self {
+    /// For the folds that `start` announces, in the cycle before their first sums.
+    fn new(folding: &Folding, start: Net<'b>) -> Self {
         let b = start.builder();
         b.stage("Counts the beats, folds and groups as their sums arrive, and marks the folds that start a total.");
-        let start = start.delay_flag("fold_starts", lead);
         let beat = b.burst("adding", folding.beats(), start);
         let fold = b.counter("fold", folding.folds(), start);
         let group =
@@ -66,55 +50,46 @@ impl<'b> Control<'b> {
         let second = folding.phase(1).start;
         Self {
             step: beat.active,
-            address: group.join(beat.step.value, folding.beats().next_power_of_two().ilog2()),
+            address: group.join(beat.step.value, folding.beats().next_power_of_two().ilog2()).named("address"),
             first: [during("first_fold", 0..1), during("second_starts", second..second + 1)],
             phase: [during("subtracts", folding.phase(2)), during("second_ends", folding.phase(3))],
         }
     }
-
-    /// `when` ends the names of its registers.
-    fn delay(self, when: &str, cycles: usize) -> Self {
-        let delay = |name: &str, net: Net<'b>| net.delay(&format!("{name}_{when}"), cycles);
-        Self {
-            step: self.step.delay_flag(&format!("step_{when}"), cycles),
-            address: delay("address", self.address),
-            first: [delay("first_fold", self.first[0]), delay("second_starts", self.first[1])],
-            phase: [delay("subtracts", self.phase[0]), delay("second_ends", self.phase[1])],
-        }
-    }
 }
 
-/// Returns the output beats, and when they are valid. `start` announces each fold, and `emit` those that end a sum.
+/// Returns the output beats, and when they are valid.
 pub fn describe<'b>(
     weights: &Weights<'_>,
     requantiser: Option<&Requantiser>,
     range: Range,
-    [start, emit]: [Net<'b>; 2],
+    windows: &Windows<'b>,
     sums: &[Net<'b>],
 ) -> (Net<'b>, Vec<Net<'b>>) {
-    let (b, folding) = (start.builder(), weights.folding);
+    let (b, folding) = (windows.start.builder(), weights.folding);
+    let lookup = b.pipeline().lookup_cycles;
+    b.stage(FOLD_STARTS);
+    let [start, emit] = [windows.start, windows.claim].map(|flag| flag.flag_until(sums[0].cycle() - lookup - 1));
     b.module("accumulator", "accumulator", "Adds up the folds of each filter, and requantises the totals.", || {
         let (start, emit) = (b.input("start", start), b.input("emit", emit));
-        let bits = scaled(folding, range).bits();
+        let bits = folding.transform.sum_range(range).bits();
         let sum = |(column, &sum): (usize, &Net<'b>)| b.input(&format!("sum_{column}"), sum);
         let sums: Vec<_> = sums.iter().enumerate().map(sum).collect();
-        b.stage(PAIRING);
-        let mut zero_filter = sums[0].register_if("zero_filter", start.delay("zero_filter_due", LEAD_CYCLES));
-        let mut control = Control::new(folding, start, skew(folding, 0) + intake_cycles(folding));
-        let mut codes = sums.clone();
-        b.each("column", sums.iter().enumerate(), |(column, &sum)| {
-            let step = skew(folding, column) - skew(folding, column.saturating_sub(1));
-            b.stage("Passes the control on to each column, in step with its sums.");
-            control = control.delay("early", step);
+        let mut parts = sums.clone();
+        if folding.array.products.is_paired() {
             b.stage(PAIRING);
-            zero_filter = zero_filter.delay("shared_part", step);
-            let part = if folding.array.paired { (sum - zero_filter).modulo(bits).register("part") } else { sum };
-            let code = Column { weights, requantiser, range, index: column }.describe(control, part);
-            b.stage(OUTPUT);
-            codes[weights.lane(column)] = code.delay("aligned", skew(folding, sums.len() - 1) - skew(folding, column));
+            // The first column runs the filter of zeros first, and its own filters after that.
+            let shared = sums[0].register_if("zero_filter", start.until(sums[0].cycle()));
+            parts[0] = sums[0].later(1);
+            parts = b.each("column", parts, |sum| (sum - shared).modulo(bits).register("part"));
+        }
+        let control = Control::new(folding, start.flag_until(parts[0].cycle() - lookup - 1));
+        let mut codes = parts.clone();
+        b.each("column", parts.iter().enumerate(), |(index, &part)| {
+            codes[weights.lane(index)] = Column { weights, requantiser, range, index }.describe(control, part);
         });
         codes.truncate(folding.shape.filters);
-        let emit = emit.delay_flag("emit", LEAD_CYCLES + cycles(folding, requantiser) - 1);
+        b.stage(OUTPUT);
+        let emit = emit.flag_until(align(&mut codes).expect("codes come from a pipeline") - 1);
         (b.output("valid", b.burst("emitting", folding.beats(), emit).active), b.output_bus("codes", &codes, None))
     })
 }
@@ -140,7 +115,7 @@ impl Column<'_> {
         let folding = self.weights.folding;
         let offset = self.requantiser.map_or(0, |requantiser| requantiser.rescale(filter).offset);
         let error = |phase| self.weights.error(filter, phase);
-        if !folding.array.minimal_filtering {
+        if folding.transform == Transform::Direct {
             return vec![offset - error(0)];
         }
         // The second sum subtracts by inverting, which takes one too many in each fold.
@@ -151,36 +126,38 @@ impl Column<'_> {
         ]
     }
 
-    fn describe<'b>(&self, early: Control<'b>, part: Net<'b>) -> Net<'b> {
+    fn describe<'b>(&self, control: Control<'b>, part: Net<'b>) -> Net<'b> {
         let (b, folding) = (part.builder(), self.weights.folding);
-        let scaled = scaled(folding, self.range);
+        let scaled = folding.transform.sum_range(self.range);
         let all = Range::of_width(scaled.bits(), false);
         let filters = self.filters();
-        let initial: Vec<_> = filters.iter().map(|&filter| self.initial(filter)).collect();
+        let wanted = if b.is_outline() { &filters[..1] } else { &filters };
+        let initial: Vec<_> = wanted.iter().map(|&filter| self.initial(filter)).collect();
         let column = |sum: usize| initial.iter().map(|initial| all.wrap(initial[sum])).collect();
         b.stage("Where each filter's total starts: its offset, less the constant error of the array's arithmetic.");
-        let initial = b.lookup("starts", early.address, &(0..initial[0].len()).map(column).collect::<Vec<_>>());
+        let address = control.address.until(part.cycle() - b.pipeline().lookup_cycles);
+        let initial = b.lookup("starts", address, &(0..initial[0].len()).map(column).collect::<Vec<_>>());
 
         b.stage("Adds each fold to its filter's total, which waits in a delay line while the other filters pass.");
-        let control = early.delay("due", LOOKUP_CYCLES);
+        let step = control.step.flag_until(part.cycle());
         let registers = b.each("output", &initial, |_| b.register("total", all, None));
-        let totals: Vec<_> = registers.iter().map(|total| **total).collect();
-        let earlier = b.delay_line("earlier", &totals, folding.beats() - 1, control.step);
-        let parts = [part, part ^ control.phase[0].select(-1, 0)];
-        for (sum, register) in registers.iter().enumerate() {
-            register.set_if(control.step, control.first[sum].select(initial[sum], earlier[sum]) + parts[sum]);
-        }
+        let earlier: Vec<_> = registers.iter().map(|total| **total).collect();
+        let earlier = b.delay_line("earlier", &earlier, folding.beats() - 1, step);
+        let parts = [part, part ^ control.phase[0].until(part.cycle()).select(-1, 0)];
+        let add = |sum: usize| {
+            registers[sum].set_if(step, control.first[sum].select(initial[sum], earlier[sum]) + parts[sum])
+        };
+        let totals: Vec<_> = (0..registers.len()).map(add).collect();
         let total = match totals[..] {
             [first, second] => {
                 b.stage("The output side of F(2,3): takes the total that has just ended, and halves it.");
-                (control.phase[1].register("takes_second").select(second, first).within(scaled) >> 1)
-                    .register("finished")
+                (control.phase[1].select(second, first).within(scaled) >> 1).register("finished")
             }
             _ => totals[0].within(scaled),
         };
         self.requantiser.map_or(total, |requantiser| {
             let rescales: Vec<_> = filters.iter().map(|&filter| requantiser.rescale(filter)).collect();
-            requantiser.narrow(&rescales, early.address.delay("shift_due_address", total_cycles(folding)), total)
+            requantiser.narrow(&rescales, control.address, total)
         })
     }
 }

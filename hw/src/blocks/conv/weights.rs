@@ -1,19 +1,29 @@
-//! The weights as each multiplier meets them, and the constant error that the array's arithmetic leaves in each sum.
+//! The weight source: a ROM for each processing element, with the weights as its multipliers meet them, and the constant
+//! error that the array's arithmetic leaves in each sum.
 
 use super::Folding;
+use crate::blocks::Prices;
 use crate::blocks::multiplier::{Multiplier, Multipliers};
-use crate::circuit::Range;
+use crate::circuit::{Net, Range};
 
 pub struct Weights<'a> {
     pub folding: &'a Folding,
-    pub multipliers: Multipliers,
+    multipliers: Multipliers,
     /// Holds zero and every weight.
     pub range: Range,
-    pub input: Range,
+    pub operand: Range,
+    input: Range,
     /// By filter, fold and the operand's place in its column.
     values: Vec<i32>,
     operands: usize,
     folds: usize,
+}
+
+/// The price of the ROMs, for transformed weights in `range`.
+pub fn price(folding: &Folding, range: Range, prices: Prices) -> f64 {
+    let (array, depth) = (folding.array, folding.folds() * folding.shape.groups * folding.slots());
+    let width = array.element_size() * array.products.operands() * range.bits() as usize;
+    (array.columns * array.elements()) as f64 * prices.memory(depth, width, true)
 }
 
 impl<'a> Weights<'a> {
@@ -36,9 +46,14 @@ impl<'a> Weights<'a> {
             }
         }
         let range = Range::spanning(values.iter().map(|&value| value.into()).chain([0]));
+        let operand = folding.transform.operand_range(input);
         Self {
             folding,
-            multipliers: folding.multipliers(range, input),
+            operand,
+            multipliers: Multipliers {
+                in_dsp: folding.array.dsp_rows,
+                digits: folding.array.products.digits(operand, range),
+            },
             range,
             input,
             values,
@@ -51,7 +66,7 @@ impl<'a> Weights<'a> {
     /// takes the last lane, which has the fewest filters.
     pub fn lane(&self, column: usize) -> usize {
         let array = self.folding.array;
-        (column + array.columns - usize::from(array.paired)) % array.columns
+        (column + array.columns - array.products.zero_filters()) % array.columns
     }
 
     /// The filter of a column's output beat.
@@ -69,18 +84,32 @@ impl<'a> Weights<'a> {
 
     /// What a multiplier's weights are stored with. Paired weights are made unsigned.
     pub fn bias(&self, multiplier: Multiplier) -> i64 {
-        if self.folding.array.paired { -self.range.low } else { multiplier.bias() }
+        if self.folding.array.products.is_paired() { -self.range.low } else { multiplier.bias() }
     }
 
     fn fold(&self, filter: usize, fold: usize) -> &[i32] {
         &self.values[(filter * self.folds + fold) * self.operands..][..self.operands]
     }
 
+    /// The weights for some operands of one column, in `cycle`. `address` counts through groups, folds and slots.
+    pub fn fetch<'b>(
+        &self,
+        name: &str,
+        address: Net<'b>,
+        operands: std::ops::Range<usize>,
+        column: usize,
+        cycle: usize,
+    ) -> Vec<Net<'b>> {
+        let b = address.builder();
+        let stored = |operand| if b.is_outline() { vec![0] } else { self.stored(operand, column) };
+        b.lookup(name, address.until(cycle - b.pipeline().lookup_cycles), &Vec::from_iter(operands.map(stored)))
+    }
+
     /// The stored weights for one operand of one column, by group, fold and slot.
-    pub fn stored(&self, operand: usize, column: usize) -> Vec<i64> {
+    fn stored(&self, operand: usize, column: usize) -> Vec<i64> {
         let (shape, array, slots) = (self.folding.shape, self.folding.array, self.folding.slots());
-        let bias = self.bias(self.multiplier(operand / array.operands_per_multiplier()));
-        let zero_slots = usize::from(array.paired && column == 0);
+        let bias = self.bias(self.multiplier(operand / array.products.operands()));
+        let zero_slots = usize::from(array.products.is_paired() && column == 0);
         let mut stored = Vec::with_capacity(shape.groups * self.folds * slots);
         for group in 0..shape.groups {
             let filters: Vec<_> =
@@ -94,19 +123,14 @@ impl<'a> Weights<'a> {
 
     /// What a column gives over one phase of a filter, less the zero filter's result, when every input is zero.
     pub fn error(&self, filter: usize, phase: usize) -> i64 {
-        let (array, codes) = (self.folding.array, self.input.widened());
-        let operand = match phase {
-            _ if !array.minimal_filtering => -codes.low,
-            1 => -2 * codes.low,
-            _ => codes.high - codes.low,
-        };
+        let (array, operand) = (self.folding.array, self.folding.transform.zero_operand(self.input, phase));
         let bias = -self.range.low;
         let mut error = 0;
         for weights in self.folding.phase(phase).map(|fold| self.fold(filter, fold)) {
             error += operand * weights.iter().map(|&weight| i64::from(weight)).sum::<i64>();
-            if array.paired {
+            if array.products.is_paired() {
                 for (index, pair) in weights.chunks(2).enumerate() {
-                    let right = bias - self.multiplier(index / array.packing).bias();
+                    let right = bias - self.multiplier(index / array.products.pairs()).bias();
                     error += (bias + i64::from(pair[1])) * (right + i64::from(pair[0])) - bias * right;
                 }
             }

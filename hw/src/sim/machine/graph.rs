@@ -3,14 +3,14 @@
 use super::{Probe, Word};
 use crate::circuit::Range;
 use crate::sim::Error;
-use crate::sim::netlist::{self, Kind, Netlist, Tap};
+use crate::sim::netlist::{self, Kind, Netlist, NodeValue};
 use petgraph::graph::DiGraph;
 use std::collections::HashMap;
 
 #[derive(Clone)]
 pub(super) struct Node {
     pub kind: Kind,
-    pub operands: Vec<Tap>,
+    pub operands: Vec<NodeValue>,
     pub range: Range,
     pub word: Word,
     /// Whether data reaches it.
@@ -21,7 +21,7 @@ pub(super) struct Node {
 
 pub(super) struct Graph {
     pub nodes: Vec<Node>,
-    pub probes: Vec<Tap>,
+    pub probes: Vec<NodeValue>,
     /// Each node as a word, in lanes or not.
     conversions: HashMap<(usize, Word, bool), usize>,
 }
@@ -96,11 +96,18 @@ impl Graph {
     fn copy(&mut self, source: usize, word: Word, wide: bool) -> usize {
         let Node { range, data, .. } = self.nodes[source];
         let range = if word.range().holds(range) { range } else { word.range() };
-        self.push(Node { kind: Kind::Copy, operands: vec![Tap::now(source)], range, word, data: data || wide, wide })
+        self.push(Node {
+            kind: Kind::Copy,
+            operands: vec![NodeValue::now(source)],
+            range,
+            word,
+            data: data || wide,
+            wide,
+        })
     }
 
     /// `tap` as `word`, and with `wide` in lanes.
-    fn converted(&mut self, tap: Tap, word: Word, wide: bool) -> Tap {
+    fn converted(&mut self, tap: NodeValue, word: Word, wide: bool) -> NodeValue {
         let source = &self.nodes[tap.node];
         let is_constant = matches!(source.kind, Kind::Constant(_));
         let wide = !is_constant && (wide || source.wide);
@@ -114,7 +121,7 @@ impl Graph {
             None => self.copy(tap.node, word, wide),
         };
         self.conversions.insert(key, node);
-        Tap { node, ..tap }
+        NodeValue { node, ..tap }
     }
 
     /// Gives a node the operands that its kernel takes. Native code takes any.
@@ -133,7 +140,7 @@ impl Graph {
         if commutes && !self.nodes[operands[0].node].wide {
             operands.swap(0, 1);
         }
-        let is_short = |tap: &Tap| Word::I16.range().holds(self.nodes[tap.node].range);
+        let is_short = |tap: &NodeValue| Word::I16.range().holds(self.nodes[tap.node].range);
         let word = if kind == Kind::Multiply && operands.iter().all(is_short) { Word::I16 } else { word };
         for (index, tap) in operands.iter_mut().enumerate().filter(|_| !native) {
             *tap = match (&kind, index) {

@@ -11,7 +11,7 @@ pub(super) enum Step {
     /// Offsets are in bytes, and the two ranges do not overlap.
     Move { from: usize, to: usize, lines: usize },
     /// One node, for all rows in turn.
-    Block { kernel: Kernel, rows: usize },
+    Slice { kernel: Kernel, rows: usize },
     /// Nodes that feed each other, row by row.
     Loop { kernels: Vec<Kernel>, rows: usize },
     /// The native function at this index.
@@ -62,7 +62,7 @@ pub(super) struct Kernel {
     pub sign: i64,
 }
 
-/// Runs one phase of a block.
+/// Runs one phase of a slice.
 pub(super) fn run(program: &Program, phase: usize, arena: &mut [Line], level: Level) {
     assert_eq!(arena.len(), program.lines);
     let arena = Arena(arena.as_mut_ptr().cast());
@@ -76,7 +76,7 @@ pub(super) fn run(program: &Program, phase: usize, arena: &mut [Line], level: Le
                         std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
                     }
                 }
-                Step::Block { kernel, rows } => kernel.run(arena, 0..*rows),
+                Step::Slice { kernel, rows } => kernel.run(arena, 0..*rows),
                 Step::Loop { kernels, rows } => {
                     for row in 0..*rows {
                         for kernel in kernels {

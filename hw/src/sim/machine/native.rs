@@ -1,4 +1,4 @@
-//! Compiles nodes that feed back on themselves into a loop over the cycles of a block, with Cranelift.
+//! Compiles nodes that feed back on themselves into a loop over the cycles of a slice, with Cranelift.
 
 #![allow(unsafe_code)]
 
@@ -7,7 +7,7 @@ use super::graph::{Graph, Node};
 use super::program::Place;
 use crate::circuit::Range;
 use crate::sim::Error;
-use crate::sim::netlist::{Kind, Netlist, Tap};
+use crate::sim::netlist::{Kind, Netlist, NodeValue};
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
@@ -84,7 +84,7 @@ impl Compiler {
     }
 }
 
-/// Runs the nodes once for each cycle of the block, whose count is even.
+/// Runs the nodes once for each cycle of the slice, whose count is even.
 fn write_loop(mut at: FuncCursor<'_>, graph: &Graph, places: &[Place], nodes: &[usize], cycles: usize) {
     let [entry, body, exit] = [(); 3].map(|()| at.func.dfg.make_block());
     at.insert_block(entry);
@@ -151,7 +151,7 @@ impl Writer<'_> {
         *self.cursors.entry(word).or_insert(cursor)
     }
 
-    fn read(&mut self, tap: Tap) -> Value {
+    fn read(&mut self, tap: NodeValue) -> Value {
         let source = &self.graph.nodes[tap.node];
         if let Kind::Constant(value) = source.kind {
             return self.at.ins().iconst(I64, value);

@@ -7,11 +7,11 @@ use super::schedule::{Unit, schedule};
 use super::{LANES, LINE, Probe, Span, Word};
 use crate::circuit::Range;
 use crate::sim::Error;
-use crate::sim::netlist::{Kind, Netlist, Tap};
+use crate::sim::netlist::{Kind, Netlist, NodeValue};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-/// The cycles in a block with lanes and without: enough to hide the cost of a step, and few enough to stay in cache.
+/// The cycles in a slice with lanes and without: enough to hide the cost of a step, and few enough to stay in cache.
 const WIDE_CYCLES: usize = 32;
 const NARROW_CYCLES: usize = 256;
 const SLOT: usize = 2 * size_of::<i64>();
@@ -34,11 +34,11 @@ pub(in crate::sim) struct Program {
 /// Where a node's values are, as offsets in the arena.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Place {
-    /// Its value in the block's first cycle. It has none if only its own native function reads it.
+    /// Its value in the slice's first cycle. It has none if only its own native function reads it.
     pub trace: Option<usize>,
     /// The bytes before `trace` that hold earlier cycles: whole lines.
     pub history: usize,
-    /// Where those bytes stay between blocks. With no trace, a slot of two words that take turns to hold its last value.
+    /// Where those bytes stay between slices. With no trace, a slot of two words that take turns to hold its last value.
     pub saved: usize,
     /// The words of a ROM or a RAM.
     pub memory: usize,
@@ -97,7 +97,7 @@ impl Program {
             lanes,
             steps,
             lines: layout.bytes.div_ceil(LINE),
-            inputs: inputs.map(|node| (node, layout.span(Tap::now(node)))).collect(),
+            inputs: inputs.map(|node| (node, layout.span(NodeValue::now(node)))).collect(),
             probes: graph.probes.iter().map(|&tap| layout.span(tap)).collect(),
             constants: layout.constants,
             state: layout.state,
@@ -207,7 +207,7 @@ impl<'g> Layout<'g> {
         }
     }
 
-    /// The steps that put a node's earlier cycles before its trace, and that keep its latest for the next block.
+    /// The steps that put a node's earlier cycles before its trace, and that keep its latest for the next slice.
     fn history_moves(&self, id: usize) -> Option<[Step; 2]> {
         let Place { trace, history, saved, .. } = self.places[id];
         let start = trace.filter(|_| history > 0)? - history;
@@ -215,7 +215,7 @@ impl<'g> Layout<'g> {
         Some([Step::Move { from: saved, to: start, lines }, Step::Move { from: end, to: saved, lines }])
     }
 
-    fn span(&self, tap: Tap) -> Span {
+    fn span(&self, tap: NodeValue) -> Span {
         let node = &self.graph.nodes[tap.node];
         let trace = self.places[tap.node].trace.expect("a node that is read has a trace");
         Span { offset: trace - tap.delay * node.cycle_bytes(), words: self.cycles * node.lanes(), word: node.word }
@@ -225,7 +225,7 @@ impl<'g> Layout<'g> {
         let kernels: Vec<_> = nodes.iter().map(|&node| self.kernel(node)).collect::<Option<_>>()?;
         let rows = self.cycles * self.graph.nodes[nodes[0]].lanes() / LANES;
         Some(match kernels[..] {
-            [kernel] => Step::Block { kernel, rows },
+            [kernel] => Step::Slice { kernel, rows },
             _ => Step::Loop { kernels, rows },
         })
     }
@@ -272,7 +272,7 @@ impl<'g> Layout<'g> {
             word: node.word,
             shared,
             operands,
-            result: self.span(Tap::now(id)).offset as u32,
+            result: self.span(NodeValue::now(id)).offset as u32,
             memory: self.places[id].memory as u32,
             amount,
             mask: all.high.wrapping_sub(all.low),

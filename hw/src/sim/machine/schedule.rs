@@ -1,4 +1,4 @@
-//! Orders the work of one block so that values are used soon after they are made, while still in the cache.
+//! Orders the work of one slice so that values are used soon after they are made, while still in the cache.
 
 use super::graph::Graph;
 use crate::sim::Error;

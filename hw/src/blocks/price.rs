@@ -1,9 +1,9 @@
-//! A common measure for logic, memories and multipliers, by which the planner compares its options.
+//! A common measure for logic, memories and multipliers, by which the planner compares candidates.
 //!
-//! These are rough figures in logic cells. Whether a design fits is judged on its netlist, by [`hw::cost`].
+//! These are rough figures in logic cells. Whether a design fits is judged on its netlist, by `hw::cost`.
 
-use hw::circuit::Range;
-use hw::design::Placement;
+use crate::circuit::Range;
+use crate::design::Placement;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Prices {
@@ -17,28 +17,26 @@ pub struct Prices {
     pub dsp_blocks: usize,
 }
 
-/// The multipliers of a layer's array or of its rescaler.
+/// The multipliers of a block.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct MultiplierUse {
     pub count: usize,
-    /// DSP blocks are handed out in lots of this many.
-    pub lot: usize,
+    /// DSP blocks are handed out in batches of this many, such as a row of an array.
+    pub batch: usize,
     /// The cells for one in logic; none where only a DSP block will do.
     pub logic_cells: Option<f64>,
     pub may_use_dsp: bool,
-    /// The price of the rest of their block.
-    pub other_cells: f64,
 }
 
 impl MultiplierUse {
-    /// The price of their block's logic, when so many are DSP blocks.
+    /// The price of those in logic, when so many are DSP blocks.
     pub fn cells(self, in_dsp: usize) -> f64 {
-        self.other_cells + (self.count - in_dsp) as f64 * self.logic_cells.unwrap_or(IMPOSSIBLE)
+        (self.count - in_dsp) as f64 * self.logic_cells.unwrap_or(IMPOSSIBLE)
     }
 
     /// How many of them so many DSP blocks can take.
-    pub fn lots_within(self, dsp_blocks: usize) -> usize {
-        self.count.min(dsp_blocks / self.lot * self.lot)
+    pub fn within(self, dsp_blocks: usize) -> usize {
+        self.count.min(dsp_blocks / self.batch * self.batch)
     }
 }
 
@@ -62,21 +60,6 @@ impl Prices {
         count as f64 * prices.fold(f64::MAX, f64::min)
     }
 
-    /// Changing a stream's lanes.
-    pub fn gearbox(self, from: usize, to: usize, bits: usize) -> f64 {
-        let (narrow, wide) = (from.min(to), from.max(to));
-        let stages = if narrow == wide { 0 } else { 1 + usize::from(!wide.is_multiple_of(narrow)) };
-        stages as f64 * (15.0 + (wide * bits / 2) as f64 + self.flip_flops(to * bits))
-    }
-
-    /// One read port of a line buffer.
-    pub fn port(self, words: usize, word_bits: usize, program: usize) -> f64 {
-        let address = words.next_power_of_two().ilog2() as usize;
-        let memories =
-            self.memory(words.next_power_of_two(), word_bits, false) + self.memory(program, address + 3, true);
-        memories + (address + word_bits + 4) as f64 + self.flip_flops(2 * address + word_bits)
-    }
-
     /// Whether both factors fit a DSP block.
     pub fn fits_dsp(self, factors: [Range; 2]) -> bool {
         self.placement.families().iter().all(|family| family.fits_dsp(factors))
@@ -90,54 +73,22 @@ impl Prices {
         let may_use_dsp = dsp_wanted && self.fits_dsp(factors) && left.min(right) > 2 && left + right > 10;
         MultiplierUse {
             count: count * left.div_ceil(18) * right.div_ceil(18),
-            lot: 1,
+            batch: 1,
             logic_cells: Some(cells),
             may_use_dsp,
-            other_cells: 0.0,
         }
     }
 
     /// How many of these multipliers are best made DSP blocks.
     pub fn in_dsp(self, multipliers: MultiplierUse) -> usize {
         let worth_it = self.counts_logic || multipliers.logic_cells.is_none_or(|cells| cells > self.multiplier);
-        if multipliers.may_use_dsp && worth_it { multipliers.lots_within(self.dsp_blocks) } else { 0 }
+        if multipliers.may_use_dsp && worth_it { multipliers.within(self.dsp_blocks) } else { 0 }
     }
 
+    /// The price of these multipliers, shared as well as may be between DSP blocks and logic.
     pub fn multipliers(self, multipliers: MultiplierUse) -> f64 {
         let in_dsp = self.in_dsp(multipliers);
         let charged = if self.counts_logic { multipliers.count } else { in_dsp };
         charged as f64 * self.multiplier + multipliers.cells(in_dsp)
     }
-}
-
-/// A way to build something, with its price.
-#[derive(Clone, Copy, Debug)]
-pub struct Offer<T> {
-    pub choice: T,
-    pub multipliers: MultiplierUse,
-    pub price: f64,
-}
-
-impl<T> Offer<T> {
-    pub fn new(choice: T, multipliers: MultiplierUse, cells: f64, prices: Prices) -> Self {
-        let multipliers = MultiplierUse { other_cells: cells, ..multipliers };
-        Self { choice, multipliers, price: prices.multipliers(multipliers) }
-    }
-}
-
-pub fn cheapest<T>(offers: impl IntoIterator<Item = Offer<T>>) -> Option<Offer<T>> {
-    offers.into_iter().min_by(|a, b| a.price.total_cmp(&b.price))
-}
-
-/// The sizes of part, from the smallest, that each split `total` into fewer parts than the one before.
-pub fn part_sizes(total: usize) -> impl Iterator<Item = usize> + Clone {
-    std::iter::successors(Some(1), move |&size| (size < total).then(|| total.div_ceil(total.div_ceil(size) - 1)))
-}
-
-pub fn divisors(total: usize) -> impl Iterator<Item = usize> + Clone {
-    part_sizes(total).filter(move |&size| total.is_multiple_of(size))
-}
-
-pub fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

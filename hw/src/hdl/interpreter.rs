@@ -4,10 +4,10 @@ use super::address_bits;
 use crate::circuit::{Contents, Module, NetId, Op};
 
 /// The state of one module and of those below it. Registers and RAMs start at zero.
-pub(super) struct Scope {
-    /// Its instances are hollow: `children` holds their modules.
+pub(super) struct Interpreter {
+    /// `children` has taken its instances' modules.
     pub module: Module,
-    pub children: Vec<Scope>,
+    pub children: Vec<Interpreter>,
     /// By net.
     pub values: Vec<i64>,
     /// By net: the bits of its width, and its sign bit or zero.
@@ -21,7 +21,7 @@ pub(super) struct Scope {
     pub stale: bool,
 }
 
-impl Scope {
+impl Interpreter {
     pub fn new(mut module: Module) -> Self {
         let children = module.instances.iter_mut().map(|instance| Self::new(std::mem::take(&mut instance.module)));
         let children = children.collect();

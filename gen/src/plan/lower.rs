@@ -1,0 +1,210 @@
+//! The blocks that can compute each operator of the fixed-point model. Their sizes are left for the planner to choose.
+
+use hw::blocks::{
+    Array, Axis, Block, Channelwise, Codes, Concat, Conv, ConvShape, Correction, Elementwise, GlobalPool, Reduction,
+    Reorder, Requantiser, Rescale, Reshape, Resize, Transform, dot_range,
+};
+use hw::circuit::Range;
+use sw::fixed::{Format, Model, Op, Requantise, Rounding};
+use sw::graph::{Node, Shape, Tensor};
+use sw::ops::{FixedConv, Layout};
+
+/// A node of the model, with all that does not depend on its rate.
+pub struct Lowered<'a> {
+    pub node: &'a Node<Op>,
+    pub input: Shape,
+    /// What the layer is called in reports.
+    pub kind: &'static str,
+    /// The planner takes the cheapest.
+    pub ways: Vec<Way>,
+    /// Holds zero and every weight.
+    pub weights: Range,
+    /// Holds the node's sums before they are requantised.
+    pub sums: Range,
+    /// The width of a sum times its multiplier.
+    pub product_bits: u32,
+}
+
+/// One way to build a layer.
+pub struct Way {
+    /// Lays the one input out for `block`.
+    pub before: Option<Block>,
+    pub block: Block,
+    /// Requantises, if `block` cannot.
+    pub after: Option<Block>,
+}
+
+impl<'a> Lowered<'a> {
+    pub fn new(model: &'a Model, tensor: Tensor) -> Self {
+        let node = &model.graph[tensor];
+        let (input, output) = (model.graph.shape(node.inputs[0]), node.shape);
+        let ranges: Vec<_> = node.inputs.iter().map(|&tensor| range(model.formats[tensor])).collect();
+        let requantiser = node.op.requantise().map(|it| requantiser(it, range(model.formats[tensor])));
+        let parts = Parts::new(node, input, ranges[0], requantiser.clone());
+        let plain = |block: Block| vec![Way { before: None, block, after: None }];
+
+        let (kind, ways) = match &node.op {
+            Op::Conv(FixedConv { groups, .. }) if *groups > 1 && [input.channels, output.channels] == [*groups; 2] => {
+                let weights = node.op.weights().to_vec();
+                ("depthwise conv", vec![parts.channelwise(Reduction::Weighted { weights, in_dsp: 0 })])
+            }
+            Op::Conv(FixedConv { groups, .. }) => ("conv", vec![parts.conv(input.channels, *groups)]),
+            Op::Dense(_) => {
+                let before = (input.pixels() > 1).then(|| Reshape { channels: input.elements() }.into());
+                ("dense", vec![Way { before, ..parts.conv(input.elements(), 1) }])
+            }
+            Op::MaxPool(pool) => {
+                (if pool.window.taps() == 1 { "pad" } else { "max-pool" }, vec![parts.pool(Reduction::Max)])
+            }
+            Op::SumPool(_) => ("average pool", vec![parts.pool(Reduction::Sum)]),
+            Op::Sum(_) => {
+                (if ranges.len() == 1 { "rescale" } else { "add" }, parts.rescaler().map_or(Vec::new(), plain))
+            }
+            Op::Layout(Layout::Concat) if ranges.len() > 1 => ("concat", plain(Concat.into())),
+            Op::Layout(Layout::Concat | Layout::Reshape) => {
+                ("reshape", plain(Reshape { channels: output.channels }.into()))
+            }
+            Op::Layout(Layout::Reorder { sources }) => {
+                let block = Reorder { sources: sources.clone(), channels: output.channels, buffer: 0, queue: 0 };
+                ("reorder", plain(block.into()))
+            }
+            &Op::Resize(sw::ops::Resize { rows, columns }) => {
+                ("upsampling", plain(Resize { rows, columns, width: input.width, buffer: 0, queue: 0 }.into()))
+            }
+        };
+        let sums = sums(node, &ranges);
+        let weights = Range::spanning(node.op.weights().iter().map(|&weight| weight.into()).chain([0]));
+        let product_bits = sums.bits() + requantiser.map_or(0, |it| it.multipliers().bits());
+        Self { node, input, kind, ways, weights, sums, product_bits }
+    }
+
+    /// What the layer computes, and how `blocks` do it.
+    pub fn describe(&self, blocks: &[Block]) -> String {
+        let size =
+            self.node.op.window().map_or(String::new(), |(it, _)| format!("{}x{} ", it.rows.size, it.columns.size));
+        let how: String =
+            blocks.iter().filter_map(|block| block.method()).map(|method| format!("; {method}")).collect();
+        format!("{size}{}, {} to {}{how}", self.kind, self.input, self.node.shape)
+    }
+}
+
+/// The range of a node's sums, for inputs in these ranges.
+fn sums(node: &Node<Op>, inputs: &[Range]) -> Range {
+    match (&node.op, node.op.weights()) {
+        (Op::SumPool(pool), _) => dot_range([pool.window.taps() as i64], inputs[0]),
+        (_, []) => Range::new(inputs.iter().map(|it| it.low).sum(), inputs.iter().map(|it| it.high).sum()),
+        (_, weights) => weights
+            .chunks(weights.len() / node.shape.channels)
+            .map(|filter| dot_range(filter.iter().map(|&weight| weight.into()), inputs[0]))
+            .fold(Range::BIT, Range::union),
+    }
+}
+
+/// What the blocks of several operators are made from.
+struct Parts<'a> {
+    node: &'a Node<Op>,
+    rows: Axis,
+    columns: Axis,
+    fill: i64,
+    requantiser: Option<Requantiser>,
+}
+
+impl<'a> Parts<'a> {
+    fn new(node: &'a Node<Op>, input: Shape, codes: Range, requantiser: Option<Requantiser>) -> Self {
+        let Some((window, fill)) = node.op.window() else {
+            return Self { node, rows: Axis::POINT, columns: Axis::POINT, fill: codes.low, requantiser };
+        };
+        let axis = |sw::window::Axis { size, stride, dilation, padding }, input, outputs| Axis {
+            input,
+            outputs,
+            taps: size,
+            stride,
+            dilation,
+            padding: padding[0],
+        };
+        let rows = axis(window.rows, input.height, node.shape.height);
+        Self {
+            node,
+            rows,
+            columns: axis(window.columns, input.width, node.shape.width),
+            fill: fill.into(),
+            requantiser,
+        }
+    }
+
+    fn rescaler(&self) -> Option<Block> {
+        self.requantiser.clone().map(|requantiser| Elementwise { requantiser, serial: false, queue: 0 }.into())
+    }
+
+    /// `block` takes the requantiser if that only shifts, and `suits` it. Otherwise a rescaler follows.
+    fn requantised(&self, suits: fn(&Requantiser) -> bool, block: impl FnOnce(Option<Requantiser>) -> Block) -> Way {
+        let own = self.requantiser.clone().filter(|it| it.left_shift() == Some(0) && suits(it));
+        Way { before: None, after: if own.is_some() { None } else { self.rescaler() }, block: block(own) }
+    }
+
+    fn conv(&self, channels: usize, groups: usize) -> Way {
+        let Self { node, rows, columns, fill, .. } = *self;
+        let shape = ConvShape { rows, columns, channels, filters: node.shape.channels, groups };
+        let (weights, transform, array) = (node.op.weights().to_vec(), Transform::Direct, Array::SMALLEST);
+        self.requantised(
+            |it| !it.by_pixel,
+            |requantiser| Conv { shape, weights, fill, transform, array, requantiser, buffer: 0, queue: 0 }.into(),
+        )
+    }
+
+    fn channelwise(&self, reduction: Reduction) -> Way {
+        let Self { rows, columns, fill, .. } = *self;
+        self.requantised(
+            |_| true,
+            |requantiser| {
+                Channelwise { rows, columns, fill, reduction, ports: 1, requantiser, buffer: 0, queue: 0 }.into()
+            },
+        )
+    }
+
+    fn pool(&self, reduction: Reduction) -> Way {
+        let whole = |axis: Axis| (axis.outputs, axis.taps, axis.span(), axis.padding) == (1, axis.input, axis.input, 0);
+        if !whole(self.rows) || !whole(self.columns) {
+            return self.channelwise(reduction);
+        }
+        self.requantised(|_| false, |_| GlobalPool { maximum: reduction == Reduction::Max, queue: 0 }.into())
+    }
+}
+
+fn requantiser(requantise: &Requantise, output: Range) -> Requantiser {
+    let rescale = |it: &sw::fixed::Rescale| Rescale {
+        multiplier: it.multiplier.into(),
+        offset: it.offset,
+        shift: it.shift,
+        edge: it.edge,
+    };
+    Requantiser {
+        rescales: requantise.rescales.iter().map(rescale).collect(),
+        by_pixel: requantise.by_pixel,
+        correction: requantise.correction.and_then(correction),
+        saturation: Range::new(requantise.low.into(), requantise.high.into()),
+        table: requantise.table.as_ref().map(|table| table.iter().map(|&code| code.into()).collect()),
+        output,
+    }
+    .simplified()
+}
+
+pub fn range(format: Format) -> Range {
+    Range::new(format.low.into(), format.high.into())
+}
+
+fn correction(sw::fixed::Correction { rounding, zero_point }: sw::fixed::Correction) -> Option<Correction> {
+    let zero = i64::from(zero_point);
+    let [even, odd] = if zero % 2 == 0 { [Codes::Even, Codes::Odd] } else { [Codes::Odd, Codes::Even] };
+    let codes = match rounding {
+        Rounding::HalfEven => odd,
+        Rounding::HalfAwayFromZero => Codes::Below(zero + 1),
+        Rounding::HalfTowardZero => Codes::From(zero + 1),
+        Rounding::Floor => return None,
+        Rounding::Ceiling => Codes::All,
+        Rounding::AwayFromZero => Codes::From(zero),
+        Rounding::TowardZero => Codes::Below(zero),
+        Rounding::ToOdd => even,
+    };
+    Some(Correction { on_edge: rounding.is_nearest(), codes })
+}
