@@ -22,6 +22,10 @@ pub fn short(value: &impl Serialize) -> u16 {
     digest(value) as u16
 }
 
+pub fn of_bytes(bytes: &[u8]) -> String {
+    format!("{:032x}", XxHash3_128::oneshot(bytes))
+}
+
 pub fn of_file(path: &Path) -> io::Result<String> {
     let (mut file, mut hasher) = (BufReader::with_capacity(1 << 16, File::open(path)?), XxHash3_128::new());
     while let chunk @ [_, ..] = file.fill_buf()? {

@@ -1,8 +1,10 @@
-//! The host's end of a board's serial line.
+//! Both ends of a board's serial line. A design for a board has one input and one output.
 
-use crate::build::Hardware;
 use crate::error::{At, Error, Result};
+use crate::hardware::Hardware;
 use hw::board::{BAUD, Board, Link, protocol};
+use hw::circuit::Module;
+use hw::design::Design;
 use serial2::SerialPort;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -13,10 +15,14 @@ const ATTEMPTS: usize = 3;
 /// Allowed for USB and the operating system, on top of the frame's own time.
 const SLACK: Duration = Duration::from_secs(2);
 
-pub fn link(hardware: &Hardware, board: &Board) -> Link {
-    let (input, signature) = (&hardware.input, hardware.signature);
-    let (beat_bytes, frame_bytes) = (input.lanes * input.element_bytes(), input.elements() * input.element_bytes());
-    Link { period: board.period(), beat_bytes, frame_bytes, signature }
+impl Hardware {
+    /// `design`, which is this hardware's, behind the board's UART bridge.
+    pub fn board_top(&self, design: &Design, board: &Board) -> Module {
+        let input = &self.streams.inputs[0];
+        let (beat_bytes, frame_bytes) = (input.lanes * input.element_bytes(), input.frame_bytes());
+        let link = Link { period: board.period(), beat_bytes, frame_bytes, signature: self.signature };
+        design.placement.apply(hw::board::top(&format!("{}_uart_top", design.name), &design.elaborate(), &link))
+    }
 }
 
 pub struct Connection<'a> {
@@ -29,7 +35,7 @@ impl<'a> Connection<'a> {
     pub fn open(path: &Path, hardware: &'a Hardware) -> Result<Self> {
         let mut port = SerialPort::open(path, BAUD)
             .map_err(|error| Error::input(format!("{} does not open as a serial port: {error}", path.display())))?;
-        let bits = 20 * hardware.input.elements() * hardware.input.element_bytes();
+        let bits = 20 * hardware.streams.inputs[0].frame_bytes();
         let seconds = bits as f64 / f64::from(BAUD) + hardware.latency_cycles as f64 / (1e6 * hardware.clock_mhz);
         let timeout = SLACK + Duration::from_secs_f64(2.0 * seconds);
         port.set_read_timeout(timeout).and_then(|()| port.set_write_timeout(timeout)).at(path)?;
@@ -38,10 +44,11 @@ impl<'a> Connection<'a> {
 
     /// One frame's output codes.
     pub fn exchange(&self, codes: &[i32]) -> Result<Vec<i32>> {
-        let Hardware { input, output, signature, .. } = self.hardware;
+        let Hardware { streams, signature, .. } = self.hardware;
+        let (input, output) = (&streams.inputs[0], &streams.outputs[0]);
         let frame: Vec<u8> =
             codes.iter().flat_map(|code| code.to_le_bytes().into_iter().take(input.element_bytes())).collect();
-        let (mut reply, mut fault) = (vec![0; output.elements() * output.element_bytes() + 2], "");
+        let (mut reply, mut fault) = (vec![0; output.frame_bytes() + 2], "");
         for _ in 0..ATTEMPTS {
             self.port
                 .discard_input_buffer()

@@ -7,6 +7,6 @@ use std::process::ExitCode;
 
 fn main() -> ExitCode {
     let Err(error) = command::run() else { return ExitCode::SUCCESS };
-    command::console::tell(&error.render(stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()));
+    command::console::log(&error.render(stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()));
     ExitCode::from(error.status())
 }

@@ -16,6 +16,6 @@ pub struct Silent;
 impl Progress for Silent {}
 
 /// `text` without the control characters by which a name from a user's file could steer a terminal.
-pub fn inert(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.replace(|letter: char| letter.is_control() && !"\n\t".contains(letter), " ")
 }

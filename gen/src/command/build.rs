@@ -1,12 +1,12 @@
 //! `systole build`, `systole train`, and `systole` alone.
 
 use super::console::{self, Console};
-use super::settings::{Hardware, Network};
+use super::settings::{HardwareOptions, Network};
 use std::path::{Path, PathBuf};
 use systole::Result;
-use systole::build::{self, Goal};
 use systole::report::{self, Report};
 use systole::spec::Document;
+use systole::stages::{self, Goal};
 
 #[derive(clap::Args)]
 pub struct Train {
@@ -22,7 +22,7 @@ pub struct Args {
     #[command(flatten)]
     train: Train,
     #[command(flatten)]
-    hardware: Hardware,
+    hardware: HardwareOptions,
     /// How many test frames to simulate; 0 skips simulation [default: all, or fewer of a large network]
     #[arg(long, value_name = "N")]
     frames: Option<usize>,
@@ -31,21 +31,21 @@ pub struct Args {
 pub fn run(Args { train, hardware, frames }: Args) -> Result<()> {
     let mut document = train.network.open()?;
     hardware.apply(&mut document)?;
-    reach(&document, train.output, Goal::Hardware { frames })
+    build(&document, train.output, Goal::Hardware { frames })
 }
 
 pub fn train(Train { network, output }: Train) -> Result<()> {
-    reach(&network.open()?, output, Goal::Weights)
+    build(&network.open()?, output, Goal::Weights)
 }
 
 pub fn example() -> Result<()> {
-    reach(&Document::example(), None, Goal::Hardware { frames: None })
+    build(&Document::example(), None, Goal::Hardware { frames: None })
 }
 
-fn reach(document: &Document, output: Option<PathBuf>, goal: Goal) -> Result<()> {
+fn build(document: &Document, output: Option<PathBuf>, goal: Goal) -> Result<()> {
     let spec = document.spec()?;
     let folder = output.unwrap_or_else(|| Path::new("out").join(hw::hdl::identifier(&spec.name)));
-    let report = build::build(&spec, &folder, goal, &Console::default())?;
+    let report = stages::build(&spec, &folder, goal, &Console::default())?;
     summarise(&report, &folder)
 }
 

@@ -4,7 +4,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use std::io::{ErrorKind, IsTerminal, Write, stderr, stdout};
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
-use systole::progress::{Progress, inert};
+use systole::progress::{Progress, printable};
 use systole::{Error, Result};
 
 /// Between lines of progress in a log.
@@ -12,13 +12,15 @@ const LOG_INTERVAL: Duration = Duration::from_secs(5);
 
 /// Prints a result. A reader that has gone, such as `head`, is no error.
 pub fn print(text: &str) -> Result<()> {
-    match writeln!(stdout(), "{}", inert(text.trim_end())) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Error::failed(format!("standard output: {error}"))),
+    match writeln!(stdout(), "{}", printable(text.trim_end())) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::io(error.kind(), format!("standard output: {error}")))
+        }
         _ => Ok(()),
     }
 }
 
-pub fn tell(text: &str) {
+pub fn log(text: &str) {
     writeln!(stderr(), "{text}").ok();
 }
 
@@ -48,7 +50,7 @@ impl Task {
 impl Drop for Task {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
-        tell(&self.line());
+        log(&self.line());
     }
 }
 
@@ -61,7 +63,7 @@ impl Progress for Console {
         let style = ProgressStyle::with_template(template).expect("the template is well formed").progress_chars("=> ");
         self.with_task(|current| {
             current.take();
-            let bar = ProgressBar::new(steps as u64).with_style(style).with_prefix(inert(task));
+            let bar = ProgressBar::new(steps as u64).with_style(style).with_prefix(printable(task));
             bar.enable_steady_tick(Duration::from_millis(200));
             *current = Some(Task { bar, logged: Instant::now() });
         });
@@ -71,16 +73,16 @@ impl Progress for Console {
         self.with_task(|current| {
             let Some(task) = current else { return };
             task.bar.set_position(steps as u64);
-            task.bar.set_message(inert(detail));
+            task.bar.set_message(printable(detail));
             if !stderr().is_terminal() && task.logged.elapsed() > LOG_INTERVAL {
                 task.logged = Instant::now();
-                tell(&format!("{} ({steps}/{})", task.line(), task.bar.length().unwrap_or_default()));
+                log(&format!("{} ({steps}/{})", task.line(), task.bar.length().unwrap_or_default()));
             }
         });
     }
 
     fn note(&self, text: &str) {
         self.with_task(|current| current.take());
-        tell(&format!("          {}", inert(text)));
+        log(&format!("          {}", printable(text)));
     }
 }

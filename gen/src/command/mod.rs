@@ -19,7 +19,7 @@ use systole::{Error, Result};
 /// From a small convolutional network to verified FPGA hardware.
 ///
 /// With no command, builds the embedded motion example into out/motion.
-/// Exit status: 0 on success, 1 when hardware and reference disagree or an outside tool fails, 2 for bad input.
+/// Exit status: 0 on success, 1 when a check or an outside tool fails, 2 for bad input.
 #[derive(Parser)]
 #[command(name = "systole", version)]
 struct Cli {

@@ -1,15 +1,15 @@
 //! `systole plan`.
 
 use super::console;
-use super::settings::{Hardware, Network};
-use systole::{Result, build, report};
+use super::settings::{HardwareOptions, Network};
+use systole::{Result, report};
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     network: Network,
     #[command(flatten)]
-    hardware: Hardware,
+    hardware: HardwareOptions,
     /// Print JSON in place of the table
     #[arg(long)]
     json: bool,
@@ -18,6 +18,6 @@ pub struct Args {
 pub fn run(Args { network, hardware, json }: Args) -> Result<()> {
     let mut document = network.open()?;
     hardware.apply(&mut document)?;
-    let hardware = build::foresee(&document.spec()?)?;
+    let hardware = systole::hardware::estimate(&document.spec()?)?;
     console::print(&if json { format!("{:#}", serde_json::json!(hardware)) } else { report::plan_table(&hardware) })
 }

@@ -3,19 +3,20 @@
 use super::console::{self, Console};
 use std::path::PathBuf;
 use systole::Result;
-use systole::build::{self, Engine};
+use systole::predict::Prediction;
 use systole::report::{percent, saturation};
+use systole::stages::{self, Predictor};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// A build folder
     #[arg(value_name = "DIR")]
     folder: PathBuf,
-    /// The frames
+    /// The frames; for several inputs, an .npz with an array for each, by name
     #[arg(long, value_name = "FILE")]
     data: PathBuf,
-    /// The outputs, as float32 with the batch first
-    #[arg(short, long, value_name = "OUT.npy")]
+    /// The outputs, as float32 with the batch first; OUT.npz has an array for each output, by name
+    #[arg(short, long, value_name = "OUT.npy|OUT.npz")]
     output: PathBuf,
     /// Use the float model
     #[arg(long, conflicts_with = "port")]
@@ -26,10 +27,11 @@ pub struct Args {
 }
 
 pub fn run(Args { folder, data, output, float, port }: Args) -> Result<()> {
-    let engine = port.map_or(if float { Engine::Float } else { Engine::Fixed }, Engine::Board);
-    let predicted = build::predict(&folder, &data, &engine, &output, &Console::default())?;
-    let accuracy = predicted.accuracy.map_or(String::new(), |accuracy| format!("; accuracy {}", percent(accuracy)));
-    let saturated =
-        if predicted.saturated > 0 { format!("\n{}", saturation(predicted.saturated)) } else { String::new() };
-    console::print(&format!("Wrote {:?} outputs to {}{accuracy}{saturated}", predicted.dims, output.display()))
+    let predictor = port.map_or(if float { Predictor::Float } else { Predictor::Fixed }, Predictor::Board);
+    let Prediction { outputs, accuracy, saturated_inputs } =
+        stages::predict(&folder, &data, &predictor, &output, &Console::default())?;
+    let dims = Vec::from_iter(outputs.iter().map(|output| format!("{:?}", output.dims))).join(" and ");
+    let accuracy = accuracy.map_or(String::new(), |accuracy| format!("; accuracy {}", percent(accuracy)));
+    let saturated = if saturated_inputs > 0 { format!("\n{}", saturation(saturated_inputs)) } else { String::new() };
+    console::print(&format!("Wrote {dims} outputs to {}{accuracy}{saturated}", output.display()))
 }

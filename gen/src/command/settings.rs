@@ -2,10 +2,9 @@
 
 use clap::builder::PossibleValuesParser;
 use serde_json::Value;
-use std::path::{Path, PathBuf};
-use systole::error::At;
+use std::path::PathBuf;
 use systole::spec::Document;
-use systole::{Error, Result};
+use systole::{Error, Frames, Result};
 
 #[derive(clap::Args)]
 pub struct Network {
@@ -35,19 +34,8 @@ pub struct Network {
 impl Network {
     pub fn open(&self) -> Result<Document> {
         let mut document = Document::open(&self.source)?;
-        if self.data.is_some() {
-            for key in ["motion", "train_labels"] {
-                document.put(&format!("data.{key}"), Value::Null)?;
-            }
-        }
-        if self.test.is_some() {
-            for key in ["test_fraction", "test_labels"] {
-                document.put(&format!("data.{key}"), Value::Null)?;
-            }
-        }
-        for (key, path) in [("data.train", &self.data), ("data.test", &self.test)] {
-            path.as_deref().map_or(Ok(()), |path| document.put(key, absolute(path)?))?;
-        }
+        self.data.iter().try_for_each(|path| document.train_on(Frames::File(path)))?;
+        self.test.iter().try_for_each(|path| document.test_on(Frames::File(path)))?;
         for (key, values) in
             [("range", &self.input_range), ("scale", &self.input_scale), ("offset", &self.input_offset)]
         {
@@ -64,12 +52,6 @@ impl Network {
     }
 }
 
-/// A path on the command line starts from here, and not from the spec.
-fn absolute(path: &Path) -> Result<String> {
-    let text = std::path::absolute(path).at(path)?.into_os_string().into_string();
-    text.map_err(|_| Error::input(format!("{}: a path must be valid Unicode", path.display())))
-}
-
 pub fn targets() -> PossibleValuesParser {
     PossibleValuesParser::new(hw::target::TARGETS.iter().map(|target| target.name))
 }
@@ -79,7 +61,7 @@ pub fn boards() -> PossibleValuesParser {
 }
 
 #[derive(clap::Args)]
-pub struct Hardware {
+pub struct HardwareOptions {
     /// The most multipliers that the design may have [default: 64]
     #[arg(long, value_name = "N")]
     multipliers: Option<usize>,
@@ -97,7 +79,7 @@ pub struct Hardware {
     clock_mhz: Option<f64>,
 }
 
-impl Hardware {
+impl HardwareOptions {
     pub fn apply(&self, document: &mut Document) -> Result<()> {
         if self.target.is_some() || self.board.is_some() || self.fps.is_some() {
             document.put("hardware.multipliers", Value::Null)?;

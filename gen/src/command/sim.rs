@@ -5,7 +5,7 @@ use super::console::Console;
 use std::ops::Range;
 use std::path::PathBuf;
 use systole::Result;
-use systole::build::{self, Trial, Waveform};
+use systole::stages::{self, SimOptions, Waveform};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -18,7 +18,7 @@ pub struct Args {
     /// Frames to simulate, in place of the build's test set
     #[arg(long, value_name = "FILE")]
     data: Option<PathBuf>,
-    /// Pause both streams at random, and block the output until the design backs up
+    /// Pause every stream at random, and block the outputs until the design backs up
     #[arg(long)]
     stalls: bool,
     /// Write a waveform
@@ -37,7 +37,7 @@ fn span(text: &str) -> std::result::Result<Range<u64>, &'static str> {
 
 pub fn run(Args { folder, frames, data, stalls, vcd, cycles }: Args) -> Result<()> {
     let waveform = vcd.map(|path| Waveform { path, cycles: cycles.unwrap_or(0..10_000) });
-    let trial = Trial { frames: frames.map(|frames| frames as usize), data, stalls, waveform };
-    let report = build::simulate(&folder, &trial, &Console::default())?;
+    let options = SimOptions { frames: frames.map(|frames| frames as usize), data, stalls, waveform };
+    let report = stages::simulate(&folder, &options, &Console::default())?;
     summarise(&report, &folder)
 }

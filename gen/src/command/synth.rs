@@ -3,7 +3,7 @@
 use super::console::{self, Console};
 use super::settings::{boards, targets};
 use std::path::PathBuf;
-use systole::build::{self, Chip};
+use systole::stages::{self, SynthOptions};
 use systole::{Result, report};
 
 #[derive(clap::Args)]
@@ -26,6 +26,7 @@ pub struct Args {
 }
 
 pub fn run(Args { folder, target, board, no_route, seed }: Args) -> Result<()> {
-    let report = build::synthesise(&folder, &Chip { target, board, route: !no_route, seed }, &Console::default())?;
+    let options = SynthOptions { target, board, route: !no_route, seed };
+    let report = stages::synthesise(&folder, &options, &Console::default())?;
     console::print(&report::synthesis_table(&report, &folder))
 }

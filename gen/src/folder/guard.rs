@@ -18,7 +18,7 @@ fn stamp(file: &Metadata) -> Stamp {
 
 struct Input {
     path: PathBuf,
-    /// Whether it merely lies in a folder of data, and is neither named nor linked there.
+    /// Whether it was only found by walking a folder of data, and not named or reached by a symbolic link.
     found: bool,
 }
 
@@ -76,9 +76,9 @@ impl Inputs {
 
     /// The file that an output option names, unless it is an input or belongs to any build. `build` is the folder that
     /// the command works on.
-    pub fn output(&self, path: &Path, build: &Path) -> Result<Output> {
+    pub fn output(&self, path: &Path, build: &Path) -> Result<OutputFile> {
         if path.metadata().is_ok_and(|kind| !kind.is_file()) {
-            return Ok(Output { path: path.into(), place: None });
+            return Ok(OutputFile { path: path.into(), place: None });
         }
         let place = resolve(path).at(path)?;
         if let Some(input) = self.same_as(&place).next() {
@@ -87,20 +87,20 @@ impl Inputs {
         let own = Manifest::read(&build.join(MANIFEST))?;
         let linked = Self::new(own.files().keys().map(|file| build.join(file))).same_as(&place).next().is_some();
         match owner(&place)?.or(linked.then_some(build)) {
-            Some(owner) => Err(belongs(path, owner).help("choose another name for the output")),
-            None => Ok(Output { path: path.into(), place: Some(place) }),
+            Some(owner) => Err(owned_by_build(path, owner).help("choose another name for the output")),
+            None => Ok(OutputFile { path: path.into(), place: Some(place) }),
         }
     }
 }
 
 /// A file that the user named, and that may be replaced.
-pub struct Output {
+pub struct OutputFile {
     path: PathBuf,
     /// With no links. None for a device or a pipe.
     place: Option<PathBuf>,
 }
 
-impl Output {
+impl OutputFile {
     /// The file appears whole, or not at all; a device or a pipe is written in place.
     pub fn write(&self, write: impl FnOnce(&mut BufWriter<&File>) -> Result<()>) -> Result<()> {
         let path = &self.path;
@@ -122,14 +122,14 @@ fn would_replace(path: &Path, input: &Input) -> Error {
     Error::input(format!("this command would replace {}, which it reads{alias}", path.display()))
 }
 
-fn belongs(path: &Path, owner: &Path) -> Error {
+fn owned_by_build(path: &Path, owner: &Path) -> Error {
     Error::input(format!("{} is part of what Systole wrote in {}", path.display(), owner.display()))
 }
 
 /// Fails if a folder to write in lies where a build keeps only its own files.
 pub(super) fn check_root(root: &Path) -> Result<()> {
     let place = resolve(root).at(root)?;
-    owner(&place)?.map_or(Ok(()), |owner| Err(belongs(root, owner).help("choose another folder with -o")))
+    owner(&place)?.map_or(Ok(()), |owner| Err(owned_by_build(root, owner).help("choose another folder with -o")))
 }
 
 /// What a folder holds, and what a commit that was cut short is bringing.

@@ -6,7 +6,7 @@
 
 mod guard;
 
-pub use guard::{Inputs, Output};
+pub use guard::{Inputs, OutputFile};
 
 use crate::error::{At, Error, Result};
 use crate::fingerprint;
@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 use walkdir::WalkDir;
 
@@ -92,7 +93,7 @@ impl Manifest {
 
     fn files(&self) -> BTreeMap<&Path, &str> {
         let files = self.stages.values().flat_map(|record| &record.files);
-        files.map(|(file, print)| (file.as_path(), print.as_str())).collect()
+        files.map(|(file, digest)| (file.as_path(), digest.as_str())).collect()
     }
 }
 
@@ -122,11 +123,11 @@ impl Folder {
         let lock = File::create(root.join(STATE).join("lock")).at(root)?;
         // Some network file systems have no locks; only a lock that is held stops a build.
         if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(Error::failed(format!("another systole is writing to {}", root.display())));
+            return Err(Error::io(ErrorKind::WouldBlock, format!("another systole is writing to {}", root.display())));
         }
         let mut folder = Self::load(root, Some(lock))?;
         folder.made_root = made_root;
-        folder.settle()?;
+        folder.apply_journal()?;
         Ok(folder)
     }
 
@@ -176,8 +177,8 @@ impl Folder {
         self.next.stages.get(&stage).into_iter().flat_map(|record| record.files.keys().map(PathBuf::as_path))
     }
 
-    fn holds(&self, file: &Path, print: &str) -> bool {
-        fingerprint::of_file(&self.root.join(file)).is_ok_and(|found| found == print)
+    fn has_contents(&self, file: &Path, digest: &str) -> bool {
+        fingerprint::of_file(&self.root.join(file)).is_ok_and(|found| found == digest)
     }
 
     /// Whether the stage ran on these inputs, and its files are as it left them.
@@ -188,7 +189,9 @@ impl Folder {
     /// A file of a committed stage, at or under the path `within`, that has since been changed or removed.
     pub fn altered(&self, stage: Stage, within: &str) -> Option<&Path> {
         let mut files = self.next.stages.get(&stage)?.files.iter();
-        files.find(|(file, print)| file.starts_with(within) && !self.holds(file, print)).map(|(file, _)| file.as_path())
+        files
+            .find(|(file, digest)| file.starts_with(within) && !self.has_contents(file, digest))
+            .map(|(file, _)| file.as_path())
     }
 
     /// Whether this very program ran the stage, and what it stored for itself is as it left it.
@@ -198,7 +201,7 @@ impl Folder {
     }
 
     /// A file in the subfolder `within` that no stage wrote. Hidden files, as file managers leave, do not count.
-    pub fn stranger(&self, within: &str) -> Option<PathBuf> {
+    pub fn foreign_file(&self, within: &str) -> Option<PathBuf> {
         let ours = self.committed.files();
         let entries = WalkDir::new(self.root.join(within)).min_depth(1).sort_by_file_name().into_iter();
         let shown = entries.filter_entry(|entry| !entry.file_name().as_encoded_bytes().starts_with(b".")).flatten();
@@ -233,11 +236,11 @@ impl Folder {
     }
 
     /// Whether the last commit holds this stage.
-    pub fn had(&self, stage: Stage) -> bool {
+    pub fn has_committed(&self, stage: Stage) -> bool {
         self.committed.stages.contains_key(&stage)
     }
 
-    /// Runs a stage, which writes its files under the folder that it is given. The stages that depend on it lapse.
+    /// Runs a stage, which writes its files under the folder that it is given. The stages that depend on it are dropped.
     pub fn run<T: Serialize>(
         &mut self,
         stage: Stage,
@@ -262,7 +265,7 @@ impl Folder {
     }
 
     /// Fails if writing `file` would replace something that no build wrote.
-    pub fn claim(&self, file: &Path) -> Result<()> {
+    pub fn check_free(&self, file: &Path) -> Result<()> {
         let kind = |file: &Path| self.root.join(file).symlink_metadata().ok();
         let ours = self.committed.stages.values().any(|record| record.files.contains_key(file));
         let mut folders = file.ancestors().skip(1);
@@ -282,7 +285,7 @@ impl Folder {
     pub fn commit(&mut self) -> Result<Vec<PathBuf>> {
         for (&stage, record) in &self.next.stages {
             for file in record.files.keys().filter(|file| self.pending(stage).join(file).exists()) {
-                self.claim(file)?;
+                self.check_free(file)?;
                 if self.next.stages.iter().any(|(&other, record)| other != stage && record.files.contains_key(file)) {
                     return Err(Error::input(format!("{} is another command's", self.root.join(file).display()))
                         .help("choose another folder with -o"));
@@ -293,31 +296,34 @@ impl Folder {
         write(&draft, json(&self.next))?;
         File::options().append(true).open(&draft).and_then(|file| file.sync_data()).at(&draft)?;
         fs::rename(&draft, self.root.join(JOURNAL)).at(&draft)?;
-        self.settle()
+        self.apply_journal()
     }
 
     /// Carries out the journal, if there is one, and drops whatever else is pending. It can be repeated from any point.
-    fn settle(&mut self) -> Result<Vec<PathBuf>> {
+    fn apply_journal(&mut self) -> Result<Vec<PathBuf>> {
         let (journal, mut kept) = (self.root.join(JOURNAL), Vec::new());
         if journal.exists() {
             self.next = Manifest::read(&journal)?;
             let (old, new) = (self.committed.files(), self.next.files());
             let stages = self.next.stages.iter();
-            let arrivals: BTreeMap<&Path, PathBuf> = stages
+            let added: BTreeMap<&Path, PathBuf> = stages
                 .flat_map(|(&stage, record)| record.files.keys().map(move |file| (stage, file.as_path())))
                 .map(|(stage, file)| (file, self.pending(stage).join(file)))
                 .filter(|(_, from)| from.exists())
                 .collect();
-            let departures = old.keys().filter(|file| !new.contains_key(*file) && self.root.join(file).is_file());
-            for file in departures.clone().chain(arrivals.keys()).filter(|file| self.root.join(file).is_file()) {
-                if ![&old, &new].iter().any(|files| files.get(file).is_some_and(|print| self.holds(file, print))) {
+            let removed = old.keys().filter(|file| !new.contains_key(*file) && self.root.join(file).is_file());
+            for file in removed.clone().chain(added.keys()).filter(|file| self.root.join(file).is_file()) {
+                if ![&old, &new]
+                    .iter()
+                    .any(|files| files.get(file).is_some_and(|digest| self.has_contents(file, digest)))
+                {
                     kept.push(self.set_aside(file)?);
                 }
             }
-            for (file, from) in &arrivals {
-                relocate(from, &self.root.join(file))?;
+            for (file, from) in &added {
+                move_file(from, &self.root.join(file))?;
             }
-            for file in departures {
+            for file in removed {
                 fs::remove_file(self.root.join(file)).at(file)?;
                 let mut folders = file.ancestors().skip(1).filter(|folder| !folder.as_os_str().is_empty());
                 folders.all(|folder| fs::remove_dir(self.root.join(folder)).is_ok());
@@ -335,7 +341,7 @@ impl Folder {
     fn set_aside(&self, file: &Path) -> Result<PathBuf> {
         let from = self.root.join(file);
         let to = self.root.join(EDITED).join(&fingerprint::of_file(&from).at(&from)?[..8]).join(file);
-        relocate(&from, &to).map(|()| to)
+        move_file(&from, &to).map(|()| to)
     }
 }
 
@@ -354,7 +360,7 @@ impl Drop for Folder {
     }
 }
 
-fn relocate(from: &Path, to: &Path) -> Result<()> {
+fn move_file(from: &Path, to: &Path) -> Result<()> {
     to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::rename(from, to)).at(to)
 }
 

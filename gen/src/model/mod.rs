@@ -1,8 +1,8 @@
 //! From a spec to a scored network, in float and in fixed point.
 
 mod cost;
-mod files;
 mod fixed_point;
+mod frames;
 mod import;
 mod port;
 mod score;
@@ -10,16 +10,15 @@ mod sensing;
 mod train;
 
 pub use cost::{Costs, macs};
-pub use files::{WEIGHTS, load_frames, load_weights, stored_frames};
-pub use fixed_point::{Fidelity, saturated_inputs};
-pub use port::{ByChannel, Port};
+pub use fixed_point::Fidelity;
+pub use port::{ByChannel, Port, Streams};
 pub use score::Accuracy;
 pub(crate) use sensing::Sensing;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::fingerprint;
 use crate::progress::Progress;
-use crate::spec::{Network, Output, Spec};
+use crate::spec::{Network, OutputKind, Spec};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 use sw::data::{Dataset, Provenance, Schema};
@@ -29,6 +28,7 @@ use sw::sensor::Programmed;
 use sw::train::{Epoch, Fit};
 use sw::{fixed, float, infer};
 
+/// A network in float and in fixed point, its test set, and how well it does there.
 pub struct Scored {
     pub float: float::Model,
     pub fixed: fixed::Model,
@@ -40,14 +40,30 @@ pub struct Scored {
     pub files: Vec<(String, String)>,
 }
 
+impl Scored {
+    pub fn models(&self) -> Models<'_> {
+        Models { float: &self.float, fixed: &self.fixed, summary: &self.summary }
+    }
+}
+
+/// What prediction and simulation need of a network, whether it has just been made or was stored.
+#[derive(Clone, Copy)]
+pub struct Models<'a> {
+    pub float: &'a float::Model,
+    pub fixed: &'a fixed::Model,
+    pub summary: &'a Summary,
+}
+
+/// What is known of a network besides its weights.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Summary {
     pub name: String,
     pub classes: Vec<String>,
-    /// The layouts of the source model's own input and output.
-    pub ports: Ports,
-    pub input: Port,
-    pub output: Port,
+    /// The layouts of the source model's own inputs and outputs.
+    #[serde(rename = "ports")]
+    pub layouts: Ports,
+    #[serde(flatten)]
+    pub streams: Streams,
     /// Where the data files hold light: the sensor that turns further files into the network's input.
     pub sensor: Option<Programmed>,
     /// What further data files must agree with.
@@ -63,7 +79,7 @@ pub struct Summary {
     /// `None` if there were too few real frames to check on.
     #[serde(default)]
     pub fidelity: Option<Fidelity>,
-    /// Whether the network ends in a softmax, which the outputs are the inputs of.
+    /// Whether a final softmax is left out, so that an output holds its inputs.
     #[serde(default)]
     pub softmax_left_out: bool,
     pub warnings: Vec<String>,
@@ -75,9 +91,9 @@ pub struct Data {
     /// The frames that were there to train or calibrate on.
     pub train_frames: usize,
     pub test_frames: usize,
-    /// The least and the greatest input value that calibration saw, if its frames were real.
+    /// The least and the greatest value of each input that calibration saw. Empty unless its frames were real.
     #[serde(default)]
-    pub input_range: Option<[f32; 2]>,
+    pub input_ranges: Vec<[f32; 2]>,
     /// The test frames that are in the training set too. Builds of release 0.1.0 did not count them.
     pub repeated_frames: Option<usize>,
 }
@@ -104,9 +120,9 @@ pub struct Training {
 }
 
 /// A float model and its data, whether it was trained or imported.
-struct Origin {
+struct FloatNetwork {
     float: float::Model,
-    ports: Ports,
+    layouts: Ports,
     sensor: Option<Programmed>,
     calibration: Calibration,
     /// `None` where the test set calibrates too.
@@ -114,22 +130,23 @@ struct Origin {
     test: Dataset,
     /// Whether the test frames are real.
     has_data: bool,
-    meaning: Meaning,
+    /// By output.
+    meanings: Vec<Meaning>,
     softmax: bool,
     provenance: Provenance,
     training: Option<Training>,
     files: Vec<(String, String)>,
 }
 
-impl Origin {
-    /// The range of the frames that the model is known to be meant for.
-    fn input_range(&self) -> Option<[f32; 2]> {
+impl FloatNetwork {
+    /// The range of each input in the real frames that calibrate the model, if there are any.
+    fn input_ranges(&self) -> Option<Vec<[f32; 2]>> {
         let frames = match self.calibration {
             Calibration::TestSet => Some(&self.test),
             Calibration::RandomInputs => None,
             Calibration::TrainingSet | Calibration::ModelsOwn => self.train.as_ref(),
         };
-        frames.map(quantise::input_range)
+        frames.map(|frames| frames::input_ranges(&self.float, frames))
     }
 }
 
@@ -146,38 +163,38 @@ impl Origin {
 /// # Ok::<(), systole::Error>(())
 /// ```
 pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> Result<Scored> {
-    let origin = match &spec.network {
-        // The stand-in finds any width that has no effect, before the training.
+    let network = match &spec.network {
+        // The stand-in shows any width that has no effect, before time is spent on training.
         Network::Layers(layers) => stand_in(spec).and_then(|_| train::train(spec, layers, checkpoint, progress))?,
         Network::Model(model) => import::import(spec, model, progress)?,
     };
-    let (fixed, fidelity) = fixed_point::quantise(&origin, &spec.precision, progress)?;
-    let input_range = origin.input_range().or_else(|| origin.has_data.then(|| quantise::input_range(&origin.test)));
-    let Origin { float, ports, sensor, calibration, train, test, provenance, softmax, training, mut files, .. } =
-        origin;
+    let (fixed, fidelity) = fixed_point::quantise(&network, &spec.precision, progress)?;
+    let of_test_set = || network.has_data.then(|| frames::input_ranges(&network.float, &network.test));
+    let input_ranges = network.input_ranges().or_else(of_test_set).unwrap_or_default();
+    let FloatNetwork {
+        float, layouts, sensor, calibration, train, test, provenance, softmax, training, mut files, ..
+    } = network;
     let quantisation = quantise::measure(&float, &fixed, &test);
 
     let accuracy = test.labels.as_ref().map(|labels| {
         let outputs = [infer::Float::new(&float).outputs(&test), infer::Fixed::new(&fixed).reals(&test)];
-        let [by_float, by_fixed] = outputs.map(|outputs| infer::predictions(&outputs, ports.outputs[0].elements()));
+        let [by_float, by_fixed] = outputs.map(|outputs| infer::predictions(&outputs, float.output_frame().elements()));
         files.extend(score::figures(&test, labels, &by_fixed));
         Accuracy { float: infer::accuracy(&by_float, labels), fixed: infer::accuracy(&by_fixed, labels) }
     });
     let (train_frames, test_frames) = (train.as_ref().unwrap_or(&test).frames(), test.frames());
-    let [input, output] = Port::both(&fixed);
     let summary = Summary {
         name: spec.name.clone(),
         classes: test.classes.clone(),
-        ports,
-        input,
-        output,
+        layouts,
+        streams: Streams::of(&fixed),
         sensor: sensor.clone().filter(|_| spec.data.as_ref().is_some_and(|data| data.motion.is_none())),
         cost: if let Network::Layers(layers) = &spec.network { Costs::of(layers) } else { None },
         data: Data {
             calibration,
             train_frames,
             test_frames,
-            input_range,
+            input_ranges,
             repeated_frames: Some(provenance.repeated_frames),
         },
         schema: provenance.schema,
@@ -201,14 +218,19 @@ pub fn stand_in(spec: &Spec) -> Result<fixed::Model> {
 }
 
 fn stand_in_for(float: &float::Model, range: Option<[f32; 2]>, precision: &Precision) -> Result<fixed::Model> {
-    let range = range.or_else(|| Some(quantise::own_input_range(float)?[0])).unwrap_or([0.0, 255.0]);
-    quantise::stand_in(float, &vec![range; float.inputs.len()], precision).map_err(fixed_point::refusal)
+    let for_all = |range| vec![range; float.inputs.len()];
+    let ranges = range.map(for_all).or_else(|| quantise::own_input_range(float)).unwrap_or(for_all([0.0, 255.0]));
+    quantise::stand_in(float, &ranges, precision).map_err(Error::from)
 }
 
-/// Changes when anything that [`make`] reads does.
+/// A fingerprint that changes when anything that [`make`] reads does.
 pub fn inputs(spec: &Spec) -> String {
-    let files: Vec<_> =
+    let mut files: Vec<_> =
         spec.data.iter().flat_map(|data| data.paths()).map(|path| fingerprint::of_tree(&path)).collect();
+    for arrays in spec.data.iter().flat_map(|data| [&data.train_arrays, &data.test_arrays]).flatten() {
+        let digests = arrays.iter().map(|(name, bytes)| (name, fingerprint::of_bytes(bytes)));
+        files.push(fingerprint::of(&Vec::from_iter(digests)));
+    }
     let data = spec
         .data
         .as_ref()
@@ -217,8 +239,9 @@ pub fn inputs(spec: &Spec) -> String {
     let program = match &spec.network {
         Network::Layers(_) => env!("CARGO_PKG_VERSION").into(),
         Network::Model(model) => {
+            files.extend(model.bytes.as_deref().map(fingerprint::of_bytes));
             let files = std::iter::once(model.path.clone()).chain(sw::onnx::weight_files(&model.path));
-            let start = format!("{}{}", fingerprint::of_program(), spec.hardware.output == Some(Output::Class));
+            let start = format!("{}{}", fingerprint::of_program(), spec.hardware.output == Some(OutputKind::Class));
             files.map(|path| fingerprint::of_tree(&path)).fold(start, |all, file| all + &file)
         }
     };

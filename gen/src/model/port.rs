@@ -1,14 +1,87 @@
 //! How values travel through a stream port, as reports give it.
 
+use hw::design::Design;
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 use std::fmt;
 use sw::fixed::{Encoding, Model, Unit};
 use sw::graph::Shape;
 
+/// A design's ports, in the model's order. In JSON, a side with one port has `input` or `output`, and a side with
+/// several has a list, `inputs` or `outputs`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(into = "StreamsJson", try_from = "StreamsJson")]
+pub struct Streams {
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct StreamsJson {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input: Option<Port>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    inputs: Option<Vec<Port>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output: Option<Port>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    outputs: Option<Vec<Port>>,
+}
+
+impl From<Streams> for StreamsJson {
+    fn from(Streams { inputs, outputs }: Streams) -> Self {
+        let [(input, inputs), (output, outputs)] =
+            [inputs, outputs].map(|mut side| if side.len() == 1 { (side.pop(), None) } else { (None, Some(side)) });
+        Self { input, inputs, output, outputs }
+    }
+}
+
+impl TryFrom<StreamsJson> for Streams {
+    type Error = &'static str;
+
+    fn try_from(StreamsJson { input, inputs, output, outputs }: StreamsJson) -> Result<Self, Self::Error> {
+        let side = |one: Option<Port>, several: Option<Vec<Port>>| {
+            one.map(|port| vec![port]).or(several).filter(|ports| !ports.is_empty()).ok_or("a side has no port")
+        };
+        Ok(Self { inputs: side(input, inputs)?, outputs: side(output, outputs)? })
+    }
+}
+
+impl Streams {
+    /// The ports of a model, before there is a design to name them and set their lanes.
+    pub fn of(model: &Model) -> Self {
+        let graph = &model.graph;
+        let inputs = graph.inputs.iter().enumerate().map(|(index, input)| Port {
+            name: (graph.inputs.len() > 1).then(|| input.name.clone()),
+            ..Port::new(input.shape, model.input(index))
+        });
+        let outputs = graph.outputs.iter().enumerate().map(|(index, output)| Port {
+            name: (graph.outputs.len() > 1).then(|| output.name.clone()),
+            ..Port::new(graph.shape(output.tensor), model.output(index))
+        });
+        Self { inputs: inputs.collect(), outputs: outputs.collect() }
+    }
+
+    /// The same values on the streams of `design`.
+    pub fn on(self, design: &Design) -> Self {
+        let inputs = self.inputs.into_iter().enumerate();
+        let outputs = self.outputs.into_iter().enumerate();
+        Self {
+            inputs: inputs.map(|(at, port)| port.on(design.inputs[at], design.input_port(at))).collect(),
+            outputs: outputs.map(|(at, port)| port.on(design.outputs[at].stream, design.output_port(at))).collect(),
+        }
+    }
+}
+
 /// real value = (code - `zero_point`) * `scale`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Port {
+    /// On a side with several ports: the model's name for this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// Likewise, once there is a design: what its signals' names start with, such as `s0_axis`.
+    #[serde(rename = "port", default, skip_serializing_if = "Option::is_none")]
+    pub prefix: Option<String>,
     pub shape: Vec<usize>,
     pub bits: u32,
     pub signed: bool,
@@ -60,6 +133,8 @@ impl Port {
             _ => Number::from_f64(zero_point),
         };
         Self {
+            name: None,
+            prefix: None,
             shape: if shape.pixels() == 1 { vec![channels] } else { vec![height, width, channels] },
             bits: encoding.format.bits(),
             signed: encoding.format.signed(),
@@ -69,14 +144,9 @@ impl Port {
         }
     }
 
-    /// A model's input and its output.
-    pub fn both(model: &Model) -> [Self; 2] {
-        [Self::new(model.graph.frame(), model.input(0)), Self::new(model.graph.output_frame(), model.output(0))]
-    }
-
-    /// The same values on a stream of the design.
-    pub fn on(self, stream: hw::blocks::Stream) -> Self {
-        Self { bits: stream.range.bits(), signed: stream.range.signed(), lanes: stream.lanes, ..self }
+    fn on(self, stream: hw::blocks::Stream, prefix: String) -> Self {
+        let prefix = self.name.is_some().then_some(prefix);
+        Self { prefix, bits: stream.range.bits(), signed: stream.range.signed(), lanes: stream.lanes, ..self }
     }
 
     pub fn elements(&self) -> usize {
@@ -85,6 +155,10 @@ impl Port {
 
     pub fn element_bytes(&self) -> usize {
         self.bits.div_ceil(8) as usize
+    }
+
+    pub fn frame_bytes(&self) -> usize {
+        self.elements() * self.element_bytes()
     }
 
     /// How many channels there are, if they differ in scale or zero point.

@@ -1,6 +1,6 @@
 //! A spec's `layers`, trained on its data.
 
-use super::{Calibration, Origin, Sensing, Training};
+use super::{Calibration, FloatNetwork, Sensing, Training};
 use crate::error::{Error, Result};
 use crate::figures::{Axis, by_epoch};
 use crate::progress::Progress;
@@ -10,7 +10,7 @@ use sw::data::Split;
 use sw::quantise::{DEFAULT_BITS, Meaning};
 use sw::train::{Epoch, Options, Score};
 
-pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: &dyn Progress) -> Result<Origin> {
+pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: &dyn Progress) -> Result<FloatNetwork> {
     let Layers { architecture, recipe, .. } = layers;
     progress.start("Data", 0);
     let (sensing, mut data) = Sensing::start(spec, layers)?;
@@ -26,8 +26,9 @@ pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: 
         let (loss, accuracy) = (epoch.train.loss, 100.0 * epoch.test.accuracy);
         progress.advance(epoch.epoch, &format!("loss {loss:.4}, test accuracy {accuracy:.2}%"));
     })
-    .map_err(|error| {
-        if matches!(error, sw::train::Error::Checkpoint { .. }) { Error::failed(error) } else { Error::input(error) }
+    .map_err(|error| match error {
+        sw::train::Error::Checkpoint { .. } => Error::io(std::io::ErrorKind::Other, error),
+        _ => Error::input(error),
     })?;
     if trained.resumed_epochs > 0 {
         progress.note(&format!("Resumed an interrupted run after epoch {}", trained.resumed_epochs));
@@ -38,15 +39,15 @@ pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: 
     sensor.iter().filter_map(|sensor| sensor.clip_timing()).for_each(|timing| progress.note(&timing));
     let files = [curves(&history, data.test.commonest_share()), kernel_files.unwrap_or_default()].concat();
     let Split { train, test, provenance } = data;
-    Ok(Origin {
-        ports: sw::onnx::Ports::channels_last(&model),
+    Ok(FloatNetwork {
+        layouts: sw::onnx::Ports::channels_last(&model),
         sensor,
         float: model,
         calibration: Calibration::TrainingSet,
         train: Some(train),
         test,
         has_data: true,
-        meaning: Meaning::Scores { classes: layers.classes() },
+        meanings: vec![Meaning::Scores { classes: layers.classes() }],
         softmax: layers.softmax,
         provenance,
         training: Some(Training { images_per_second, quantisation_aware, fit, history }),

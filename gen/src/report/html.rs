@@ -2,15 +2,16 @@
 
 use super::numbers::{count, percent, rate};
 use super::{Report, cost, text};
-use crate::build::{Hardware, Simulation};
-use crate::model::Port;
+use crate::hardware::Hardware;
+use crate::model::{Port, Streams};
+use crate::simulation::Simulation;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use std::collections::BTreeMap;
 
 /// SVG by the stem of its file.
-type Figures = BTreeMap<String, String>;
+type Figures<'a> = BTreeMap<&'a str, &'a str>;
 
-pub fn page(report: &Report, svg: &Figures) -> String {
+pub fn page(report: &Report, svg: &Figures<'_>) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -66,15 +67,7 @@ pub fn page(report: &Report, svg: &Figures) -> String {
                     h2 { "Frame rate against multipliers" }
                     (figures(svg, &[("scaling", "From the planner's schedule, at this design's clock and with no chip's limits.")]))
                 }
-                h2 { "Ports" }
-                (grid(&[
-                    ["Stream", "Shape", "Bits", "Lanes", "Scale", "Zero point"].map(String::from).into(),
-                    port("s_axis", &report.input),
-                    port("m_axis", &report.output),
-                ]))
-                @if [&report.input, &report.output].iter().any(|port| port.differing_channels().is_some()) {
-                    p { "report.json and the data sheet give each channel's scale and zero point." }
-                }
+                (ports(&report.streams))
             }
         }
     };
@@ -94,7 +87,7 @@ fn cards(report: &Report) -> Markup {
             @match report.fidelity.as_ref().map(|fidelity| fidelity.holds) {
                 Some(true) => (card("good", "Follows float".into(), "fixed point passes its check".into())),
                 Some(false) => (card("bad", "Loses to float".into(), "at the widths that are set".into())),
-                None => (card("", "Unchecked".into(), "fixed point has not been held against float".into())),
+                None => (card("", "Unchecked".into(), "fixed point has not been compared with float".into())),
             }
             @if let (Some(hardware), Some(simulation)) = (&report.hardware, &report.simulation) {
                 @match (simulation.frames, simulation.mismatches) {
@@ -197,17 +190,31 @@ fn quantisation(report: &Report) -> Markup {
     }
 }
 
-fn port(name: &str, port: &Port) -> Vec<String> {
-    let shape: Vec<_> = port.shape.iter().map(usize::to_string).collect();
-    let bits = format!("{} {}", port.bits, if port.signed { "signed" } else { "unsigned" });
-    vec![
-        name.into(),
-        shape.join(" x "),
-        bits,
-        port.lanes.to_string(),
-        port.scale.to_string(),
-        port.zero_point.to_string(),
-    ]
+fn ports(Streams { inputs, outputs }: &Streams) -> Markup {
+    let row = |port: &Port, lone_prefix: &str| {
+        let shape: Vec<_> = port.shape.iter().map(usize::to_string).collect();
+        let name = match (&port.prefix, &port.name) {
+            (Some(prefix), Some(name)) => format!("{prefix} ({name})"),
+            (_, name) => name.as_deref().unwrap_or(lone_prefix).into(),
+        };
+        vec![
+            name,
+            shape.join(" x "),
+            format!("{} {}", port.bits, if port.signed { "signed" } else { "unsigned" }),
+            port.lanes.to_string(),
+            port.scale.to_string(),
+            port.zero_point.to_string(),
+        ]
+    };
+    let mut rows = vec![["Stream", "Shape", "Bits", "Lanes", "Scale", "Zero point"].map(String::from).into()];
+    rows.extend(inputs.iter().map(|port| row(port, "s_axis")).chain(outputs.iter().map(|port| row(port, "m_axis"))));
+    html! {
+        h2 { "Ports" }
+        (grid(&rows))
+        @if inputs.iter().chain(outputs).any(|port| port.differing_channels().is_some()) {
+            p { "report.json and the data sheet give each channel's scale and zero point." }
+        }
+    }
 }
 
 /// The first row holds the headings.
@@ -221,7 +228,7 @@ fn grid(rows: &[Vec<String>]) -> Markup {
 }
 
 /// Those of the named figures that the build has, with their captions.
-fn figures(svg: &Figures, wanted: &[(&str, &str)]) -> Markup {
+fn figures(svg: &Figures<'_>, wanted: &[(&str, &str)]) -> Markup {
     html! {
         div.figures { @for (stem, caption) in wanted { @if let Some(svg) = svg.get(*stem) {
             figure { (PreEscaped(svg)) figcaption { (caption) } }

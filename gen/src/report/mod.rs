@@ -8,13 +8,11 @@ mod text;
 pub use numbers::percent;
 pub use text::{plan_table, saturation, summary, synthesis_table, table};
 
-use crate::build::{Hardware, Simulation};
-use crate::error::{At, Error, Result};
-use crate::folder::{self, Folder, Stage};
-use crate::model::{Costs, Data, Fidelity, Port, Summary, Training};
+use crate::hardware::Hardware;
+use crate::model::{Costs, Data, Fidelity, Streams, Summary, Training};
+use crate::simulation::Simulation;
 use crate::synth::Synthesis;
 use serde::Serialize;
-use std::collections::BTreeMap;
 use std::path::Path;
 use sw::quantise::LayerError;
 
@@ -26,8 +24,8 @@ pub struct Report {
     pub format: u32,
     pub name: String,
     pub top: Option<String>,
-    pub input: Port,
-    pub output: Port,
+    #[serde(flatten)]
+    pub streams: Streams,
     pub classes: Vec<String>,
     pub accuracy: Accuracy,
     pub fidelity: Option<Fidelity>,
@@ -51,12 +49,16 @@ pub struct Accuracy {
 }
 
 impl Report {
-    /// Gathers the results of the folder's stages.
-    pub fn of(folder: &Folder) -> Result<Self> {
+    /// Gathers the results of the stages that have run.
+    pub fn new(
+        summary: Summary,
+        mut hardware: Option<Hardware>,
+        simulation: Option<Simulation>,
+        synthesis: Option<Synthesis>,
+    ) -> Self {
         let Summary {
             name,
-            input,
-            output,
+            streams,
             classes,
             data,
             accuracy,
@@ -67,19 +69,15 @@ impl Report {
             warnings,
             cost,
             ..
-        } = folder.required(Stage::Model)?;
-        let mut hardware: Option<Hardware> = folder.result(Stage::Hardware)?;
-        let simulation = folder.result::<Simulation>(Stage::Simulation)?;
+        } = summary;
         if let (Some(hardware), Some(latency)) = (&mut hardware, simulation.as_ref().and_then(|it| it.latency_cycles)) {
             hardware.latency_cycles = latency;
         }
-        let (input, output) = hardware.as_ref().map_or((input, output), |it| (it.input.clone(), it.output.clone()));
-        Ok(Self {
+        Self {
             format: FORMAT,
             name,
             top: hardware.as_ref().map(|hardware| hardware.top.clone()),
-            input,
-            output,
+            streams: hardware.as_ref().map_or(streams, |hardware| hardware.streams.clone()),
             classes,
             accuracy: Accuracy {
                 float: accuracy.map(|accuracy| accuracy.float),
@@ -93,25 +91,22 @@ impl Report {
             cost,
             simulation: hardware.as_ref().map(|_| simulation.unwrap_or_default()),
             hardware,
-            synthesis: folder.result(Stage::Synthesis)?,
+            synthesis,
             quantisation,
             training,
-        })
+        }
     }
 
-    /// Writes both reports under `out`, with the folder's figures inside the page.
-    pub fn write(&self, folder: &Folder, out: &Path) -> Result<()> {
-        let mut figures = BTreeMap::new();
-        for stage in [Stage::Model, Stage::Hardware] {
-            for file in folder.files(stage).filter(|file| file.extension().is_some_and(|kind| kind == "svg")) {
-                let stem = file.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-                let path = folder.path(stage, file);
-                if path.exists() {
-                    figures.insert(stem, std::fs::read_to_string(&path).at(&path)?);
-                }
-            }
-        }
-        folder::write(&out.join("report.json"), serde_json::to_string_pretty(self).map_err(Error::failed)? + "\n")?;
-        folder::write(&out.join("report.html"), html::page(self, &figures))
+    /// The text of `report.json`.
+    pub fn json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a report has only text for keys") + "\n"
+    }
+
+    /// The text of `report.html`, with the figures that are among a build's `files` inside it.
+    pub fn html(&self, files: &[(String, String)]) -> String {
+        let figures = files.iter().filter_map(|(path, text)| {
+            Some((Path::new(path).file_name()?.to_str()?.strip_suffix(".svg")?, text.as_str()))
+        });
+        html::page(self, &figures.collect())
     }
 }

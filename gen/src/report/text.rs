@@ -2,7 +2,7 @@
 
 use super::Report;
 use super::numbers::{count, percent, rate, usage};
-use crate::build::Hardware;
+use crate::hardware::Hardware;
 use crate::model::{Calibration, Fidelity};
 use crate::synth::Synthesis;
 use hw::cost::Resources;
@@ -89,7 +89,7 @@ pub fn scored_frames(report: &Report) -> String {
 /// The check of fixed point against float, and what it changed.
 pub fn fidelity(report: &Report) -> String {
     let Some(Fidelity { check, grown, far_value, .. }) = &report.fidelity else {
-        let cause = match (report.data.input_range, report.data.calibration) {
+        let cause = match (report.data.input_ranges.first(), report.data.calibration) {
             (Some(_), _) => "there are too few frames; give more with --data",
             (None, Calibration::RandomInputs | Calibration::ModelsOwn) => {
                 "there are no real frames; give some with --data"
@@ -98,7 +98,7 @@ pub fn fidelity(report: &Report) -> String {
         };
         return format!("Accuracy is unchecked, because {cause}.");
     };
-    // The findings on held-out frames speak for the design, unless another one fails.
+    // Shows the findings on held-out frames, and any other that fails.
     let shown = |finding: &&Finding| finding.held_out || !finding.holds();
     let mut findings: Vec<String> = check.findings.iter().filter(shown).map(ToString::to_string).collect();
     findings.extend(check.findings.first().filter(|_| findings.is_empty()).map(ToString::to_string));
@@ -152,7 +152,7 @@ pub fn summary(report: &Report) -> String {
         lines.push(("simulation", if simulation.frames == 0 { "skipped".into() } else { verdict }));
         if simulation.stalled_frames > 0 {
             let frames = count(simulation.stalled_frames);
-            lines.push(("stalls", format!("{frames} of those frames went through with both ports pausing at random")));
+            lines.push(("stalls", format!("{frames} of those frames went through with every port pausing at random")));
         }
         lines.extend((simulation.saturated_inputs > 0).then(|| ("input", saturation(simulation.saturated_inputs))));
     }

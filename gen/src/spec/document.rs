@@ -1,12 +1,15 @@
 //! A spec's text and tree, before any meaning is read into them.
 
 use super::key::{Key, Mistake};
-use super::{Spec, typed, yaml};
+use super::{Network, Spec, lenient, yaml};
 use crate::error::{At, Error, Result};
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use sw::data::{Arrays, Frames};
 
 /// A spec in which any key can still be [set](Self::set).
 ///
@@ -24,6 +27,10 @@ pub struct Document {
     tree: Value,
     /// The keys whose values are not those of the text.
     overridden: Vec<Key>,
+    /// The contents of the file at `path`, if that is a model in memory.
+    model: Option<Arc<[u8]>>,
+    /// Frames in memory, by the name that the tree has for them in place of a file's.
+    arrays: BTreeMap<&'static str, Arrays>,
 }
 
 /// The embedded motion example, which is also the starter spec.
@@ -37,8 +44,7 @@ impl Document {
             .extension()
             .is_some_and(|extension| ["onnx", "qonnx"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
         {
-            let tree = json!({"model": path.file_name().map(|name| name.to_string_lossy())});
-            return Ok(Self { path: path.into(), text: String::new(), tree, overridden: Vec::new() });
+            return Ok(Self::of_model(path));
         }
         let mut bytes = Vec::new();
         file.take(yaml::MAX_BYTES as u64 + 1).read_to_end(&mut bytes).at(path)?;
@@ -57,9 +63,29 @@ impl Document {
     /// Reads `text` as if it were the file at `path`. A no-break space, as pasted from a web page, is a space.
     pub fn parse(path: &Path, text: &str) -> Result<Self> {
         let text = &text.replace('\u{a0}', " ");
-        let mut document = Self { path: path.into(), text: text.into(), tree: Value::Null, overridden: Vec::new() };
+        let mut document = Self::new(path, text, Value::Null);
         document.tree = yaml::parse(text).map_err(|malformed| document.error(malformed.message, malformed.offset))?;
         Ok(document)
+    }
+
+    /// The spec for an ONNX model whose `bytes` are in memory, as if they were the file at `path`.
+    pub fn onnx(path: &Path, bytes: impl Into<Arc<[u8]>>) -> Self {
+        Self { model: Some(bytes.into()), ..Self::of_model(path) }
+    }
+
+    fn of_model(path: &Path) -> Self {
+        Self::new(path, "", json!({"model": path.file_name().map(|name| name.to_string_lossy())}))
+    }
+
+    fn new(path: &Path, text: &str, tree: Value) -> Self {
+        Self {
+            path: path.into(),
+            text: text.into(),
+            tree,
+            overridden: Vec::new(),
+            model: None,
+            arrays: BTreeMap::new(),
+        }
     }
 
     pub fn example() -> Self {
@@ -84,17 +110,49 @@ impl Document {
         Ok(())
     }
 
+    /// Trains or calibrates on these frames, in place of the spec's own. A path starts from the current folder.
+    pub fn train_on(&mut self, frames: Frames<'_>) -> Result<()> {
+        self.put_frames(("data.train", "(training frames)"), ["data.motion", "data.train_labels"], frames)
+    }
+
+    /// Tests on these frames, likewise.
+    pub fn test_on(&mut self, frames: Frames<'_>) -> Result<()> {
+        self.put_frames(("data.test", "(test frames)"), ["data.test_fraction", "data.test_labels"], frames)
+    }
+
+    fn put_frames(&mut self, (key, name): (&str, &'static str), replaced: [&str; 2], frames: Frames<'_>) -> Result<()> {
+        replaced.into_iter().try_for_each(|key| self.put(key, Value::Null))?;
+        match frames {
+            Frames::File(path) => {
+                let text = std::path::absolute(path).at(path)?.into_os_string().into_string();
+                let invalid = |_| Error::input(format!("{}: a path must be valid Unicode", path.display()));
+                self.put(key, text.map_err(invalid)?)
+            }
+            Frames::Memory(arrays) => {
+                self.arrays.insert(name, arrays.clone());
+                self.put(key, name)
+            }
+        }
+    }
+
     /// Checks the spec, and resolves its paths.
     pub fn spec(&self) -> Result<Spec> {
-        let checked = typed::read(self.tree.clone()).and_then(|file| Spec::new(file, &self.path));
-        checked.map_err(|mistake| self.explain(mistake))
+        let checked = lenient::read(&self.tree).and_then(|file| Spec::new(file, &self.path));
+        let mut spec = checked.map_err(|mistake| self.explain(mistake))?;
+        if let Network::Model(file) = &mut spec.network {
+            file.bytes = self.model.clone().filter(|_| file.path == self.path);
+        }
+        if let Some(data) = &mut spec.data {
+            let arrays = |path: &Option<PathBuf>| self.arrays.get(path.as_ref()?.file_name()?.to_str()?).cloned();
+            (data.train_arrays, data.test_arrays) = (arrays(&data.train), arrays(&data.test));
+        }
+        Ok(spec)
     }
 
     fn explain(&self, Mistake { key, message, help }: Mistake) -> Error {
         let in_text = !self.overridden.iter().any(|set| key.is_within(set) || set.is_within(&key) && !key.0.is_empty());
-        let scalar = key
-            .find(&mut self.tree.clone())
-            .is_some_and(|value| !(value.is_object() || value.is_array() || value.is_null()));
+        let scalar =
+            key.find(&self.tree).is_some_and(|value| !(value.is_object() || value.is_array() || value.is_null()));
         let name_is_wrong = !scalar || message.starts_with("unknown key");
         let mut outwards = (1..=key.0.len()).rev().map(|length| Key(key.0[..length].to_vec()));
         let offset = outwards.find_map(|outer| {

@@ -1,6 +1,6 @@
 //! A spec as it is written. The JSON Schema comes from these types, and their comments are its descriptions.
 
-use super::layer::Layer;
+use super::layer::LayerEntry;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -21,12 +21,12 @@ pub struct File {
     pub sensor: Option<Sensor>,
     pub data: Option<Source>,
     /// The network to train.
-    pub layers: Option<Vec<Layer>>,
+    pub layers: Option<Vec<LayerEntry>>,
     /// A trained ONNX or QONNX model, in place of `layers`.
     pub model: Option<PathBuf>,
     pub training: Option<Recipe>,
     pub precision: Option<Precision>,
-    pub hardware: Option<Hardware>,
+    pub hardware: Option<HardwareSettings>,
 }
 
 /// With `layers`, the shape of a frame. With `model`, how data values become the model's inputs.
@@ -84,7 +84,8 @@ pub struct LayerPrecision {
 /// How large the design may be.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Hardware {
+#[schemars(rename = "Hardware")]
+pub struct HardwareSettings {
     /// The most multipliers that the design may have. 64 if nothing else sets its size.
     pub multipliers: Option<usize>,
     /// A chip, such as ecp5-25k: the fastest design that fits it.
@@ -97,7 +98,7 @@ pub struct Hardware {
     pub clock_mhz: Option<f64>,
     /// The share of the chip that the design may take, from 0 to 1.
     pub max_utilisation: Option<f64>,
-    pub output: Option<Output>,
+    pub output: Option<OutputKind>,
     /// Overrides, by layer name.
     #[serde(default)]
     pub layers: BTreeMap<String, LayerHardware>,
@@ -105,7 +106,8 @@ pub struct Hardware {
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Output {
+#[schemars(rename = "Output")]
+pub enum OutputKind {
     /// The last layer's values.
     Scores,
     /// The index of the highest score.

@@ -1,8 +1,7 @@
 //! The rules of a spec's `hardware` section.
 
-use super::file::{Hardware, LayerHardware};
+use super::file::{HardwareSettings, LayerHardware};
 use super::key::{Key, Mistake};
-use super::typed::suggestion;
 use hw::board::{BOARDS, Board};
 use hw::target::{TARGETS, Target};
 
@@ -18,10 +17,10 @@ fn one_of(key: Key, given: &Option<String>, known: &[&str]) -> Result<(), Mistak
     given
         .as_deref()
         .filter(|given| !known.contains(given))
-        .map_or(Ok(()), |given| Err(key.mistake(format!("unknown choice `{given}`")).help(suggestion(given, known))))
+        .map_or(Ok(()), |given| Err(key.unknown_choice(given, known)))
 }
 
-impl Hardware {
+impl HardwareSettings {
     pub(crate) fn check(&mut self) -> Result<(), Mistake> {
         let key = Key::parse("hardware");
         [&mut self.target, &mut self.board].into_iter().flatten().for_each(|name| *name = name.trim().to_lowercase());

@@ -42,10 +42,10 @@ impl Key {
         self.0.starts_with(&outer.0)
     }
 
-    pub fn find<'a>(&self, tree: &'a mut Value) -> Option<&'a mut Value> {
+    pub fn find<'a>(&self, tree: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(tree, |value, step| match step {
-            Step::Field(name) => value.get_mut(name),
-            Step::Index(index) => value.get_mut(index),
+            Step::Field(name) => value.get(name),
+            Step::Index(index) => value.get(index),
         })
     }
 
@@ -64,18 +64,6 @@ impl Key {
     }
 }
 
-impl From<&serde_path_to_error::Path> for Key {
-    fn from(path: &serde_path_to_error::Path) -> Self {
-        use serde_path_to_error::Segment;
-        let step = |segment: &Segment| match segment {
-            Segment::Seq { index } => Some(Step::Index(*index)),
-            Segment::Map { key: name } | Segment::Enum { variant: name } => Some(Step::Field(name.clone())),
-            Segment::Unknown => None,
-        };
-        Self(path.iter().map_while(step).collect())
-    }
-}
-
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().enumerate().try_for_each(|(at, step)| match step {
@@ -87,7 +75,8 @@ impl fmt::Display for Key {
 }
 
 /// What is wrong at one key.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{key}: {message}")]
 pub struct Mistake {
     pub key: Key,
     pub message: String,
@@ -97,6 +86,10 @@ pub struct Mistake {
 impl Key {
     pub fn mistake(&self, message: impl Into<String>) -> Mistake {
         Mistake { key: self.clone(), message: message.into(), help: None }
+    }
+
+    pub fn unknown_choice(&self, given: &str, known: &[&str]) -> Mistake {
+        self.mistake(format!("unknown choice `{given}`")).help(suggestion(given, known))
     }
 
     /// Passes a value that lies in `range`.
@@ -115,5 +108,16 @@ impl Key {
 impl Mistake {
     pub fn help(self, help: impl Into<String>) -> Self {
         Self { help: Some(help.into()), ..self }
+    }
+}
+
+/// The nearest of the known names, or else all of them.
+pub fn suggestion(given: &str, known: &[impl AsRef<str>]) -> String {
+    let known: Vec<&str> = known.iter().map(AsRef::as_ref).collect();
+    let likeness = |name: &str| strsim::jaro(&given.to_lowercase(), name);
+    match known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b))) {
+        Some(nearest) if likeness(nearest) > 0.8 => format!("did you mean `{nearest}`?"),
+        Some(_) => format!("the choices are {}", known.join(", ")),
+        None => "nothing goes here".into(),
     }
 }

@@ -6,8 +6,8 @@ use serde::Deserialize;
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-#[schemars(transform = allow_bare_names)]
-pub enum Layer {
+#[schemars(rename = "Layer", transform = allow_bare_names)]
+pub enum LayerEntry {
     /// A two-dimensional convolution.
     Conv(Conv),
     /// A convolution that filters each channel by itself.
@@ -138,10 +138,10 @@ pub struct Dropout {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Residual {
-    pub layers: Vec<Layer>,
+    pub layers: Vec<LayerEntry>,
     /// Layers on the skip path, which bring it to the shape of the main one.
     #[serde(default)]
-    pub shortcut: Vec<Layer>,
+    pub shortcut: Vec<LayerEntry>,
     /// Applied to the sum.
     pub activation: Option<Activation>,
     pub name: Option<String>,

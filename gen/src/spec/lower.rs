@@ -1,9 +1,8 @@
 //! From a spec's `layers` to the graph that the trainer takes, checking shapes and limits on the way.
 
 use super::file::{LayerHardware, LayerPrecision};
-use super::key::{Key, Mistake};
-use super::layer::{Activation, Layer, Padding, PaddingRule, Pair, Pool, Residual, Shared};
-use super::typed::suggestion;
+use super::key::{Key, Mistake, suggestion};
+use super::layer::{Activation, LayerEntry, Padding, PaddingRule, Pair, Pool, Residual, Shared};
 use std::collections::BTreeMap;
 use sw::architecture::{Architecture, Bits, Layer as Op};
 use sw::float;
@@ -28,7 +27,7 @@ pub struct Overrides {
 
 /// The graph, and whether it is followed by a softmax.
 pub fn lower(
-    layers: &[Layer],
+    layers: &[LayerEntry],
     input: Shape,
     bits: Bits,
     overrides: &mut Overrides,
@@ -67,11 +66,11 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
-    fn chain(&mut self, layers: &[Layer], key: &Key, mut tensor: Tensor) -> Result<Tensor, Mistake> {
+    fn chain(&mut self, layers: &[LayerEntry], key: &Key, mut tensor: Tensor) -> Result<Tensor, Mistake> {
         for (index, layer) in layers.iter().enumerate() {
-            let next = layers[index + 1..].iter().find(|layer| !matches!(layer, Layer::Dropout(_)));
-            let flat = self.graph.shape(tensor).pixels() == 1 || matches!(next, Some(Layer::Dense(_)));
-            if matches!(layer, Layer::Flatten(_)) && !flat {
+            let next = layers[index + 1..].iter().find(|layer| !matches!(layer, LayerEntry::Dropout(_)));
+            let flat = self.graph.shape(tensor).pixels() == 1 || matches!(next, Some(LayerEntry::Dense(_)));
+            if matches!(layer, LayerEntry::Flatten(_)) && !flat {
                 return Err(key.index(index).mistake("only dropout and dense layers may follow `flatten`"));
             }
             tensor = self.layer(layer, &key.index(index), tensor)?;
@@ -79,17 +78,17 @@ impl Lowering<'_> {
         Ok(tensor)
     }
 
-    fn layer(&mut self, layer: &Layer, at: &Key, input: Tensor) -> Result<Tensor, Mistake> {
+    fn layer(&mut self, layer: &LayerEntry, at: &Key, input: Tensor) -> Result<Tensor, Mistake> {
         let shape = self.graph.shape(input);
         let whole = Window { rows: Axis::valid(shape.height, 1), columns: Axis::valid(shape.width, 1) };
         match layer {
-            Layer::Conv(conv) => {
+            LayerEntry::Conv(conv) => {
                 let key = at.field("conv");
                 let filters = key.field("filters").bounded(conv.filters, 1..=MAX_CHANNELS)?;
                 let window = window(&key, shape, ("kernel", conv.kernel), conv.stride, conv.dilation, conv.padding)?;
                 self.weighted(&key, "conv", conv.shared(), input, filters, Some((window, 1)))
             }
-            Layer::DepthwiseConv(conv) => {
+            LayerEntry::DepthwiseConv(conv) => {
                 let key = at.field("depthwise_conv");
                 let each = conv.depth_multiplier.unwrap_or(1);
                 let each = key.field("depth_multiplier").bounded(each, 1..=MAX_CHANNELS / shape.channels)?;
@@ -97,40 +96,40 @@ impl Lowering<'_> {
                 let filters = each * shape.channels;
                 self.weighted(&key, "depthwise", conv.shared(), input, filters, Some((window, shape.channels)))
             }
-            Layer::Dense(dense) => {
+            LayerEntry::Dense(dense) => {
                 let key = at.field("dense");
                 let units = key.field("units").bounded(dense.units, 1..=MAX_CHANNELS)?;
                 self.weighted(&key, "dense", dense.shared(), input, units, None)
             }
-            Layer::MaxPool(pool) => {
+            LayerEntry::MaxPool(pool) => {
                 let window = pool_window(&at.field("max_pool"), shape, pool)?;
                 self.pool(at, &pool.name, input, window, Op::Frozen(float::Op::MaxPool(MaxPool { window })))
             }
-            Layer::AveragePool(pool) => {
+            LayerEntry::AveragePool(pool) => {
                 let window = pool_window(&at.field("average_pool"), shape, pool)?;
                 self.pool(at, &pool.name, input, window, Op::Frozen(float::Op::AveragePool(AveragePool::new(window))))
             }
-            Layer::GlobalMaxPool(pool) => {
+            LayerEntry::GlobalMaxPool(pool) => {
                 self.pool(at, &pool.name, input, whole, Op::Frozen(float::Op::MaxPool(MaxPool { window: whole })))
             }
-            Layer::GlobalAveragePool(pool) => {
+            LayerEntry::GlobalAveragePool(pool) => {
                 self.pool(at, &pool.name, input, whole, Op::Frozen(float::Op::AveragePool(AveragePool::new(whole))))
             }
-            Layer::BatchNorm(norm) => {
+            LayerEntry::BatchNorm(norm) => {
                 let name = self.name("batch_norm", &norm.name);
                 self.push(at, name, &[input], shape, Op::BatchNorm(()))
             }
-            Layer::Dropout(dropout) if (0.0..1.0).contains(&dropout.rate) => {
+            LayerEntry::Dropout(dropout) if (0.0..1.0).contains(&dropout.rate) => {
                 let name = self.name("dropout", &None);
                 self.push(at, name, &[input], shape, Op::Dropout { rate: dropout.rate })
             }
-            Layer::Dropout(_) => Err(at.join("dropout.rate").mistake("must be from 0 to below 1")),
-            Layer::Activation(activation) => {
+            LayerEntry::Dropout(_) => Err(at.join("dropout.rate").mistake("must be from 0 to below 1")),
+            LayerEntry::Activation(activation) => {
                 let name = self.name("activation", &None);
                 self.activation(at, name, input, Some(*activation))
             }
-            Layer::Flatten(_) => Ok(input),
-            Layer::Residual(block) => self.residual(&at.field("residual"), block, input),
+            LayerEntry::Flatten(_) => Ok(input),
+            LayerEntry::Residual(block) => self.residual(&at.field("residual"), block, input),
         }
     }
 

@@ -5,18 +5,19 @@ mod file;
 mod hardware;
 mod key;
 mod layer;
+mod lenient;
 mod lower;
-mod typed;
 mod yaml;
 
 pub use document::{Document, EXAMPLE};
-pub use file::{Hardware, Output};
+pub use file::{HardwareSettings, OutputKind};
 
 use file::{File, Input, LayerPrecision};
 use key::{Key, Mistake};
 use lower::{MAX_CHANNELS, MAX_ELEMENTS, MAX_SIDE, Overrides};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use sw::architecture::{Architecture, Bits, Layer};
 use sw::data::{Invalid, Source};
 use sw::graph::Shape;
@@ -33,7 +34,7 @@ pub struct Spec {
     pub network: Network,
     pub data: Option<Source>,
     pub precision: Precision,
-    pub hardware: Hardware,
+    pub hardware: HardwareSettings,
     /// The files that were read to make it.
     sources: Vec<PathBuf>,
 }
@@ -41,7 +42,7 @@ pub struct Spec {
 #[derive(Clone, Debug, Serialize)]
 pub enum Network {
     Layers(Box<Layers>),
-    Model(Model),
+    Model(ModelFile),
 }
 
 /// A network to train.
@@ -61,9 +62,12 @@ pub struct Layers {
 
 /// A trained network to import.
 #[derive(Clone, Debug, Serialize)]
-pub struct Model {
+pub struct ModelFile {
     #[serde(skip)]
     pub path: PathBuf,
+    /// The file's contents, if they are in memory.
+    #[serde(skip)]
+    pub bytes: Option<Arc<[u8]>>,
     /// The model takes `value * scale + offset`; each is empty, or has one entry, or one for each channel.
     pub scale: Vec<f32>,
     pub offset: Vec<f32>,
@@ -118,7 +122,7 @@ impl Spec {
         }
         let mut overrides = Overrides { precision: widths.layers, hardware: hardware.layers };
         let network = match &file.model {
-            Some(model) => Network::Model(Model::new(folder.join(model), file, data.as_ref())?),
+            Some(model) => Network::Model(ModelFile::new(folder.join(model), file, data.as_ref())?),
             None => Network::Layers(Box::new(Layers::new(file, folder, bits, &mut overrides)?)),
         };
         if let Network::Layers(layers) = &network {
@@ -137,7 +141,7 @@ impl Spec {
     pub fn files(&self) -> Vec<PathBuf> {
         let mut files = self.sources.clone();
         files.extend(self.data.iter().flat_map(Source::paths));
-        if let Network::Model(Model { path, .. }) = &self.network {
+        if let Network::Model(ModelFile { path, .. }) = &self.network {
             files.extend(sw::onnx::weight_files(path).into_iter().chain([path.clone()]));
         }
         files
@@ -219,7 +223,7 @@ impl Layers {
     }
 }
 
-impl Model {
+impl ModelFile {
     fn new(path: PathBuf, file: File, data: Option<&Source>) -> Result<Self, Mistake> {
         let Input { height, width, channels, scale, offset, range } = file.input.unwrap_or_default();
         let for_layers = [
@@ -242,6 +246,7 @@ impl Model {
         }
         Ok(Self {
             path,
+            bytes: None,
             scale: scale.map(Vec::from).unwrap_or_default(),
             offset: offset.map(Vec::from).unwrap_or_default(),
             range,

@@ -61,6 +61,13 @@ fn each_mistake_names_its_key_its_text_and_its_fix() {
         ("relu", "rellu", "layers[0].conv.activation: unknown choice `rellu` | rellu | did you mean `relu`?"),
         ("filters: 4", "filters: 2000000000", "layers[0].conv.filters: must be from 1 to 16384, not 2000000000 | 2000000000 | "),
         ("filters: 4", "filters: 4.5", "layers[0].conv.filters: expected a whole number, not negative; found floating point `4.5` | 4.5 | "),
+        ("filters: 4", "filters: -4", "layers[0].conv.filters: expected a whole number, not negative; found integer `-4` | -4 | "),
+        ("kernel: 3", "kernel: big", "layers[0].conv.kernel: expected a whole number, or [rows, columns] | big | "),
+        ("norm: true", "norm: 2", "layers[0].conv.batch_norm: expected true or false; found integer `2` | 2 | "),
+        ("{size: 2}", "2", "layers[1].max_pool: expected a section of `key: value` pairs; found integer `2` | 2 | "),
+        ("{multipliers: 1000}", "small", "hardware: expected a section of `key: value` pairs; found string \"small\" | small | "),
+        ("dense: {units: 10}", "dense", "layers[3].dense: needs `units` | dense | "),
+        ("dense: {units: 10}", "dense:\n    units: 10", "layers[3]: expected one name, with its options indented further below it; found map | dense | "),
         ("filters: 4, ", "", "layers[0].conv: needs `filters` | conv | "),
         ("size: 2", "size: [9, 2]", "layers[1].max_pool.size: a 9x2 window does not fit its 8x8 input | size | use size 8 or less, or `padding: same` here or on the layers before"),
         ("size: 2", "size: 2, stride: 0", "layers[1].max_pool.stride: must be from 1 to 256, not 0 | 0 | "),
@@ -100,6 +107,22 @@ training:
     let (clean, typed) = (read(CLEAN).unwrap(), read(typed).unwrap());
     assert_eq!(clean.hardware, typed.hardware);
     assert_eq!(architecture(clean), architecture(typed));
+}
+
+#[test]
+fn any_number_of_values_may_be_loosely_typed() {
+    let layer = |[one, same]: [&str; 2]| format!("  - conv: {{filters: {one}, kernel: {one}, padding: {same}}}\n");
+    let with = |spelling| CLEAN.replace("  - max_pool: {size: 2}\n", &layer(spelling).repeat(250));
+    assert_eq!(architecture(read(&with(["'1'", "SAME"])).unwrap()), architecture(read(&with(["1", "same"])).unwrap()));
+}
+
+#[test]
+fn names_and_paths_keep_their_spelling() {
+    let spec = read(&format!("{CLEAN}name: 12\ndata: {{train: Set.NPZ, classes: [Cat, '07', Yes]}}")).unwrap();
+    let data = spec.data.unwrap();
+    assert_eq!((spec.name.as_str(), data.train), ("12", Some("Set.NPZ".into())));
+    assert_eq!(data.classes.unwrap(), ["Cat", "07", "Yes"].map(|name| sw::data::Class::Name(name.into())));
+    assert!(read(&format!("{CLEAN}data: Motion")).unwrap().data.unwrap().motion.is_some());
 }
 
 #[test]
@@ -184,7 +207,7 @@ fn input_past_the_limits_is_refused() {
         ("- ".repeat(50_000), "nests at most 32 deep"),
         ("[".repeat(100_000), "at most 2048 brackets"),
         (with_layers(&"  - batch_norm\n".repeat(300)), "at most 256 layers"),
-        (with_layers(&"  - batch_norm\n".repeat(9000)), "at most 512 quoted numbers, bare layer names"),
+        (with_layers(&"  - batch_norm\n".repeat(9000)), "at most 256 layers"),
         (with_layers(&"  - dense: {units: 16000}\n".repeat(2)), "weights take the network past 16777216"),
         (CLEAN.replace("8, width: 8", "4000, width: 4000"), "past 16777216 values a frame"),
         (CLEAN.replace("1000", ".inf"), "a number must be finite"),

@@ -47,7 +47,8 @@ pub fn locate(text: &str, key: &Key, name: bool) -> Option<usize> {
     Some(error.location()?.index())
 }
 
-/// Builds the tree within the limits. `serde_yaml` tells positions only in errors, so a walk locates by failing.
+/// Builds the tree within the limits. `serde_yaml` gives positions only in its errors, so to locate a key,
+/// the walk stops there with an error.
 #[derive(Default)]
 struct Walk<'a> {
     at: Key,

@@ -6,14 +6,15 @@ use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use std::fs::File;
 use std::io::{Read, Write};
-use systole::build::{board_top, load_design};
 use systole::folder::{Folder, Stage};
+use systole::hardware::Hardware;
+use systole::stages::{StoredModels, load_design};
 
 /// Runs `predict` on the folder `host`, while the other end of its port is the board top of the folder `loaded`.
 fn predict_on_board(project: &Project, host: &str, loaded: &str, mut damage: impl FnMut(&mut [u8])) -> Run {
     let board = Board::named("icebreaker").unwrap();
     let folder = Folder::open(&project.path(loaded)).unwrap();
-    let top = board_top(&folder.required(Stage::Hardware).unwrap(), &load_design(&folder).unwrap(), board);
+    let top = folder.required::<Hardware>(Stage::Hardware).unwrap().board_top(&load_design(&folder).unwrap(), board);
     let mut simulated = Simulated::new(&top, board.period());
 
     let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
@@ -98,7 +99,7 @@ fn both_boards_get_a_bitstream_that_meets_timing() {
     let printed = Run::of(project.command("sh").args(["-c", "cd out/synth && iverilog -s bench *.v && vvp -n a.out"]))
         .succeeds()
         .stdout;
-    let (_, fixed) = systole::model::load_weights(&Folder::open(&project.path("out")).unwrap()).unwrap();
+    let fixed = StoredModels::load(&Folder::open(&project.path("out")).unwrap()).unwrap().fixed;
     let codes = fixed.reference(&Vec::from_iter(frame.iter().map(|&pixel| pixel.into()))).pop().unwrap();
     let expected = codes.into_iter().flat_map(|code| (code as i16).to_le_bytes()).map(|byte| format!("{byte} "));
     assert!(printed.starts_with(&String::from_iter(expected)), "{printed}");

@@ -32,22 +32,22 @@ fn a_build_gives_the_documented_files_and_report() {
 #[test]
 fn a_second_build_redoes_only_what_changed() {
     let project = Project::tiny();
-    let spared = |line: &str| {
+    let up_to_date = |line: &str| {
         let said = project.run(line).succeeds().stderr;
         ["weights are", "hardware is", "simulation is"].map(|stage| said.contains(&format!("The {stage} up to date")))
     };
-    assert_eq!(spared("train tiny.yaml -o out"), [false, false, false]);
-    assert_eq!(spared("build tiny.yaml -o out"), [true, false, false]);
+    assert_eq!(up_to_date("train tiny.yaml -o out"), [false, false, false]);
+    assert_eq!(up_to_date("build tiny.yaml -o out"), [true, false, false]);
     project.write("tiny.yaml", format!("# A comment\n{TINY}"));
-    assert_eq!(spared("build ./tiny.yaml -o out"), [true, true, true]);
-    assert_eq!(spared("build tiny.yaml -o out --frames 3"), [true, true, false]);
-    assert_eq!(spared("build tiny.yaml -o out --frames 3 --multipliers 4"), [true, false, false]);
+    assert_eq!(up_to_date("build ./tiny.yaml -o out"), [true, true, true]);
+    assert_eq!(up_to_date("build tiny.yaml -o out --frames 3"), [true, true, false]);
+    assert_eq!(up_to_date("build tiny.yaml -o out --frames 3 --multipliers 4"), [true, false, false]);
     std::fs::remove_file(project.path("out/rtl/tiny_top.v")).unwrap();
-    assert_eq!(spared("build tiny.yaml -o out --frames 3 --multipliers 4"), [true, false, false]);
+    assert_eq!(up_to_date("build tiny.yaml -o out --frames 3 --multipliers 4"), [true, false, false]);
     project.write_frames("frames.npz", 202);
-    assert_eq!(spared("build tiny.yaml -o out --frames 0"), [false, false, false]);
+    assert_eq!(up_to_date("build tiny.yaml -o out --frames 0"), [false, false, false]);
     assert!(!project.path("out/vectors.npz").exists(), "the old vectors do not belong to the new weights");
-    assert_eq!(spared("train tiny.yaml -o out --set training.seed=1"), [false, false, false]);
+    assert_eq!(up_to_date("train tiny.yaml -o out --set training.seed=1"), [false, false, false]);
     assert!(!project.path("out/rtl").exists(), "nor does the old hardware");
 }
 

@@ -10,19 +10,25 @@ const SHARED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared");
 fn judge_passes_and_counts_the_reported_cycles() {
     let project = Project::tiny();
     project.run("build tiny.yaml -o out").succeeds();
+    assert_eq!(judge(&project)["accuracy"], project.report("out")["accuracy"]["hardware"]);
+}
+
+/// What judge.py says of the folder `out`. It must find no mismatch, and count the cycles that the report gives.
+fn judge(project: &Project) -> Value {
     let judge = format!("{SHARED}/judge/judge.py");
     let printed = Run::of(project.command("python3").args([&judge, "out"])).succeeds().stdout;
     let (judged, report) = (serde_json::from_str::<Value>(&printed).unwrap(), project.report("out"));
     assert_eq!(judged["mismatches"], 0);
-    assert_eq!(judged["accuracy"], report["accuracy"]["hardware"]);
     for figure in ["cycles_per_frame", "latency_cycles"] {
         assert_eq!(judged[figure].as_f64(), report["hardware"][figure].as_f64(), "{figure}");
     }
+    judged
 }
 
 /// The largest error of a channel when the default build of a case runs in Verilator, as a share of its deviation.
-fn error_in_verilator(case: &str) -> f64 {
-    let (project, case) = (Project::empty(), format!("{SHARED}/cases/{case}"));
+/// The build stays in the project's `out`.
+fn error_in_verilator(project: &Project, case: &str) -> f64 {
+    let case = format!("{SHARED}/cases/{case}");
     let build = ["build", &format!("{case}.onnx"), "--data", &format!("{case}.npz"), "-o", "out"];
     Run::of(project.command(SYSTOLE).args(build)).succeeds();
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/stream_case.py");
@@ -34,11 +40,22 @@ fn error_in_verilator(case: &str) -> f64 {
 #[ignore = "needs Verilator, NumPy and ../shared"]
 fn hard_numbers_come_out_right_in_verilator() {
     for case in ["binary_input", "floor", "power_of_two_4_bits", "residual"] {
-        assert_eq!(error_in_verilator(&format!("numbers/exact_{case}")), 0.0, "{case}");
+        assert_eq!(error_in_verilator(&Project::empty(), &format!("numbers/exact_{case}")), 0.0, "{case}");
     }
     for case in ["alarm_calibrated_on_quiet", "outputs_in_mixed_units", "rare_events", "table_with_scaler"] {
-        let error = error_in_verilator(&format!("numbers/{case}"));
+        let error = error_in_verilator(&Project::empty(), &format!("numbers/{case}"));
         println!("{case}: {:.2}%", 100.0 * error);
+        assert!(error < 0.05, "{case}");
+    }
+}
+
+#[test]
+#[ignore = "needs Verilator, NumPy and ../shared"]
+fn several_ports_and_upsampling_come_out_right_in_verilator() {
+    for case in ["two_outputs", "two_inputs", "nearest_upsampling"] {
+        let project = Project::empty();
+        let error = error_in_verilator(&project, &format!("operators/{case}"));
+        println!("{case}: {:.2}%; {}", 100.0 * error, judge(&project));
         assert!(error < 0.05, "{case}");
     }
 }

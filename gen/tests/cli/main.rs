@@ -6,7 +6,9 @@ mod build;
 mod controls;
 mod data;
 mod judge;
+mod library;
 mod numbers;
+mod ports;
 mod refusals;
 #[cfg(unix)]
 mod safety;

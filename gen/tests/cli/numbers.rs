@@ -1,23 +1,14 @@
 //! A build gives the source model's answers, or says that it does not.
 
-use crate::support::Project;
+use crate::support::{Project, dense, noise};
 use std::fs::File;
 use sw::float::{Model, Op};
 use sw::graph::{Shape, Tensor};
 use sw::onnx::{Ports, export_float};
-use sw::ops::{Activation, Affine, Dense, Filters};
-
-/// Spread evenly from -1 to 1, in no order.
-fn noise(at: usize) -> f32 {
-    ((at * at * 31 + at * 7919) % 10_007) as f32 / 5003.0 - 1.0
-}
+use sw::ops::{Activation, Affine};
 
 /// Dense layers from four features to `outputs`, and then `last`.
 fn network(outputs: usize, last: Option<Op>) -> Model {
-    let dense = |inputs: usize, units: usize| {
-        let weights = (0..inputs * units).map(|at| noise(at + 50 * units)).collect();
-        Op::Dense(Dense { filters: Filters { weights, bias: vec![0.0; units], steps: None } })
-    };
     let mut model = Model::new(Shape::flat(4));
     model.push("hidden", &[Tensor::INPUT], Shape::flat(12), dense(4, 12));
     model.push("relu", &[Tensor::new(1)], Shape::flat(12), Op::Activation(Activation::Relu));
@@ -54,7 +45,7 @@ fn outputs_in_mixed_units_get_a_scale_each() {
     let report = project.report("out");
     assert_eq!((&report["fidelity"]["holds"], &report["data"]["calibration"]), (&true.into(), &"training_set".into()));
     assert!(report["output"]["scale"][0].as_f64() > report["output"]["scale"][1].as_f64().map(|it| 1000.0 * it));
-    assert!(project.read("out/integration/datasheet.md").contains("| Output channel | Value |"));
+    assert!(project.read("out/integration/datasheet.md").contains("| Channel of `m_axis` | Value |"));
     project.run("predict out --data x.npz -o y.npy").succeeds();
     let expected = values().chunks(4).flat_map(|frame| model.reference(frame).pop().unwrap()).collect::<Vec<_>>();
     let close = |(at, (found, expected)): (usize, (&f32, f32))| (found - expected).abs() < [2.0, 5e-5][at % 2];
@@ -62,7 +53,7 @@ fn outputs_in_mixed_units_get_a_scale_each() {
 }
 
 #[test]
-fn set_widths_are_obeyed_and_their_loss_leads_with_yaml_that_mends_it() {
+fn set_widths_are_obeyed_and_any_loss_comes_first_with_widths_that_pass() {
     let project = project(&network(2, None));
     let printed = project.run("build m.onnx --data x.npz -o out --set precision.activations=3").succeeds().stdout;
     assert!(printed.starts_with("warning     Fixed point loses to float at the widths that are set"), "{printed}");

@@ -66,7 +66,7 @@ fn a_users_files_are_never_touched() {
 }
 
 #[test]
-fn edited_files_are_not_passed_off_as_the_builds_and_are_not_lost() {
+fn edited_files_are_noticed_and_kept() {
     let project = built();
     for command in ["sim", "synth"] {
         project.run(&format!("{command} out")).fails(1, "wrapper.v is not part of the build");

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use sw::float::Op;
 use sw::graph::Shape;
+use sw::ops::{Dense, Filters};
 use tempfile::TempDir;
 
 pub const SYSTOLE: &str = env!("CARGO_BIN_EXE_systole");
@@ -20,6 +22,16 @@ layers:
 training: {epochs: 8, batch_size: 8, learning_rate: 0.02}
 hardware: {multipliers: 2}
 ";
+
+/// Spread evenly from -1 to 1, in no order.
+pub fn noise(at: usize) -> f32 {
+    ((at * at * 31 + at * 7919) % 10_007) as f32 / 5003.0 - 1.0
+}
+
+pub fn dense(inputs: usize, units: usize) -> Op {
+    let weights = (0..inputs * units).map(|at| noise(at + 50 * units)).collect();
+    Op::Dense(Dense { filters: Filters { weights, bias: vec![0.0; units], steps: None } })
+}
 
 pub struct Run {
     pub status: Option<i32>,

@@ -9,7 +9,7 @@ const MADE_AGAIN: &str = "the hardware is made again from the stored weights";
 
 /// Makes `out` look like the work of another program, whose stored design this one cannot read, and which wrote
 /// `suffix` after its top module.
-fn disown(project: &Project, suffix: &str) {
+fn pretend_older(project: &Project, suffix: &str) {
     let mut folder = Folder::update(&project.path("out")).unwrap();
     let hardware: Value = folder.required(Stage::Hardware).unwrap();
     let rewrite = |folder: &Folder, out: &std::path::Path| {
@@ -30,7 +30,7 @@ fn sim_makes_the_hardware_again_only_if_the_verilog_is_not_this_programs() {
     let verilog = project.files("out/rtl");
     fs::remove_file(project.path("frames.npz")).unwrap();
     for (suffix, made_again) in [("", false), ("// older\n", true)] {
-        disown(&project, suffix);
+        pretend_older(&project, suffix);
         assert_eq!(project.run("sim out").succeeds().stderr.contains(MADE_AGAIN), made_again);
         assert!(project.files("out/rtl") == verilog);
         assert_eq!(project.report("out")["simulation"]["frames"], 40);
@@ -42,7 +42,7 @@ fn sim_makes_the_hardware_again_only_if_the_verilog_is_not_this_programs() {
 fn synth_makes_older_hardware_again() {
     let project = Project::tiny();
     project.run("build tiny.yaml -o out").succeeds();
-    disown(&project, "// older\n");
+    pretend_older(&project, "// older\n");
     assert!(project.run("synth out --no-route").succeeds().stderr.contains(MADE_AGAIN));
     assert_eq!(project.read("out/synth/tiny_top.v"), project.read("out/rtl/tiny_top.v"));
 }

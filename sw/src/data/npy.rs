@@ -1,9 +1,10 @@
 //! NumPy's `.npy` and `.npz` files.
 
 use super::array::{Array, Header, Kind, tuple};
-use super::samples::Part;
-use super::{Dataset, Fault, Labels, Values, quote, refuse};
-use std::io::{self, Read, Seek, Write};
+use super::samples::{Contents, Part};
+use super::{Arrays, Dataset, Fault, Labels, Values, quote, refuse};
+use std::fs::File;
+use std::io::{self, BufReader, Read, Seek, Write};
 use zip::write::SimpleFileOptions;
 use zip::{ZipArchive, ZipWriter};
 
@@ -54,15 +55,19 @@ pub(super) fn header(reader: &mut impl Read) -> Result<Header, Fault> {
     Ok(Header { dims, kind, element_bytes, big_endian: descr.starts_with('>'), fortran_order: order == "True" })
 }
 
-/// An open `.npz` file.
-pub(super) struct Archive<R> {
-    zip: ZipArchive<R>,
+/// An open `.npz` file, or the like in memory.
+pub(super) struct Archive<'a> {
+    store: Store<'a>,
     names: Vec<String>,
-    file_bytes: u64,
 }
 
-impl<R: Read + Seek> Archive<R> {
-    pub fn new(reader: R, file_bytes: u64) -> Result<Self, Fault> {
+enum Store<'a> {
+    File { zip: ZipArchive<BufReader<File>>, file_bytes: u64 },
+    Memory(&'a Arrays),
+}
+
+impl<'a> Archive<'a> {
+    pub fn new(reader: BufReader<File>, file_bytes: u64) -> Result<Self, Fault> {
         let zip = ZipArchive::new(reader)?;
         let mut names = Vec::new();
         for name in zip.file_names() {
@@ -71,7 +76,20 @@ impl<R: Read + Seek> Archive<R> {
         if names.is_empty() {
             refuse!("this archive holds no NumPy arrays; if it holds images, unzip it and give the folder");
         }
-        Ok(Self { zip, names, file_bytes })
+        Ok(Self { store: Store::File { zip, file_bytes }, names })
+    }
+
+    pub fn in_memory(arrays: &'a Arrays) -> Self {
+        Self { store: Store::Memory(arrays), names: arrays.iter().map(|(name, _)| name.into()).collect() }
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.names.iter().any(|own| own == name)
+    }
+
+    /// The first few arrays' names, for a message.
+    pub fn listed(&self) -> String {
+        Vec::from_iter(self.names.iter().take(8).map(|name| quote(name))).join(", ")
     }
 
     /// Whether there are separate training and test arrays, as in Keras's data sets.
@@ -79,17 +97,26 @@ impl<R: Read + Seek> Archive<R> {
         [Part::Train, Part::Test].iter().all(|part| self.find_part(&FRAME_NAMES, *part).is_some())
     }
 
-    pub fn holds_codes(&self) -> bool {
-        self.find(&[CODES_MARK]).is_some()
-    }
-
-    pub fn frames(&mut self, part: Part) -> Result<(Vec<usize>, Values), Fault> {
+    /// The frames of a network with one input, and what goes with them.
+    pub fn contents(&mut self, part: Part) -> Result<Contents, Fault> {
         let only = (self.names.len() == 1).then(|| self.names[0].clone());
         let Some(name) = self.find_part(&FRAME_NAMES, part).or(self.find(&FRAME_NAMES)).or(only) else {
-            let names: Vec<String> = self.names.iter().take(8).map(|name| quote(name)).collect();
-            refuse!("there is no array `x`, only {}; use numpy.savez(file, x=frames, y=labels)", names.join(", "));
+            refuse!("there is no array `x`, only {}; use numpy.savez(file, x=frames, y=labels)", self.listed());
         };
-        self.open(&name).and_then(Array::values).map_err(|fault| fault.within(&name))
+        let (dims, values) = self.values(&name)?;
+        let (labels, recordings) = (self.labels(part)?, self.recordings(part)?);
+        let codes = self.find(&[CODES_MARK]).is_some();
+        Ok(Contents { labels, recordings, codes, ..Contents::new(dims, values) })
+    }
+
+    /// An array's dimensions and values. Later searches for labels pass over it.
+    pub fn take(&mut self, name: &str) -> Result<(Vec<usize>, Values), Fault> {
+        self.names.retain(|own| own != name);
+        self.values(name)
+    }
+
+    fn values(&mut self, name: &str) -> Result<(Vec<usize>, Values), Fault> {
+        self.open(name).and_then(Array::values).map_err(|fault| fault.within(name))
     }
 
     pub fn labels(&mut self, part: Part) -> Result<Option<Labels>, Fault> {
@@ -119,8 +146,16 @@ impl<R: Read + Seek> Archive<R> {
     }
 
     fn open(&mut self, name: &str) -> Result<Array<impl Read>, Fault> {
-        let mut entry = self.zip.by_name(&format!("{name}.npy"))?;
-        let stored = entry.compressed_size().min(self.file_bytes);
+        let (stored, mut entry): (u64, Box<dyn Read>) = match &mut self.store {
+            Store::File { zip, file_bytes } => {
+                let entry = zip.by_name(&format!("{name}.npy"))?;
+                (entry.compressed_size().min(*file_bytes), Box::new(entry))
+            }
+            Store::Memory(arrays) => {
+                let bytes = arrays.iter().find(|(own, _)| *own == name).unwrap_or_default().1;
+                (bytes.len() as u64, Box::new(bytes))
+            }
+        };
         Array::new(header(&mut entry)?, entry, stored)
     }
 }
@@ -138,7 +173,7 @@ macro_rules! elements {
         })*
     };
 }
-elements!(u8: 'u', u32: 'u', i8: 'i', i16: 'i', i32: 'i', i64: 'i', f32: 'f');
+elements!(u8: 'u', u32: 'u', i8: 'i', i16: 'i', i32: 'i', i64: 'i', f32: 'f', f64: 'f');
 
 pub fn write_npy<T: Element>(mut writer: impl Write, dims: &[usize], values: &[T]) -> io::Result<()> {
     assert_eq!(dims.iter().product::<usize>(), values.len(), "the dimensions must count the values");

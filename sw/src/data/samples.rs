@@ -95,7 +95,7 @@ impl Part {
 /// Reads a `.npz`, `.npy`, IDX, CSV, TSV or image file, or a folder of images or IDX files, with any labels in or
 /// beside it. Where there is a training set and a test set, this is the test set. `input` is the network's.
 pub fn load(path: &Path, input: Shape) -> Result<Samples, Error> {
-    Schema::default().load(path, input)
+    load_part(path, None, Part::Test, input, &Schema::default())
 }
 
 /// Whether `path` holds both a training set and a test set.
@@ -114,8 +114,17 @@ pub(super) fn load_part(
     expected: &Schema,
 ) -> Result<Samples, Error> {
     let path = &part.within(path).filter(|inner| inner.is_file() || has_parts(path)).unwrap_or(path.to_owned());
-    let Contents { dims, values, labels: own_labels, recordings, columns, image_depth, mut files, codes } =
-        contents(path, part, input, expected)?;
+    assemble(contents(path, part, input, expected)?, path, labels, expected)
+}
+
+/// Checks what was read from `path`, and adds the labels of another file.
+pub(super) fn assemble(
+    contents: Contents,
+    path: &Path,
+    labels: Option<&Path>,
+    expected: &Schema,
+) -> Result<Samples, Error> {
+    let Contents { dims, values, labels: own_labels, recordings, columns, image_depth, mut files, codes } = contents;
     let images = image_depth.is_some();
     if let (Some(found), Some(expected)) = (&image_depth, &expected.image_depth) {
         reading(path, || check_depth(found, expected, "the network's own images are"))?;
@@ -140,12 +149,12 @@ pub(super) fn load_part(
             files.clear();
             (Some(reading(&file, || read_labels(&file))?), file)
         }
-        None => (own_labels, path.clone()),
+        None => (own_labels, path.into()),
     };
     if let Some(count) = labels.as_ref().map(Labels::len).filter(|&count| count != dims[0]) {
         return Err(Fault(format!("there are {count} labels for {} samples", dims[0])).at(&labels_path));
     }
-    let (dims, path, schema) = (dims[1..].to_vec(), path.clone(), Schema { columns, image_depth, ..Schema::default() });
+    let (dims, path, schema) = (dims[1..].to_vec(), path.into(), Schema { columns, image_depth, ..Schema::default() });
     let clip_depth = CLIP_DEPTH;
     Ok(Samples { dims, values, labels, images, codes, path, recordings, schema, labels_path, files, clip_depth })
 }
@@ -161,11 +170,7 @@ fn contents(path: &Path, part: Part, input: Shape, expected: &Schema) -> Result<
     }
     reading(path, || match open(path)? {
         Opened::Array(array) => array.values().map(|(dims, values)| Contents::new(dims, values)),
-        Opened::Archive(mut archive) => {
-            let (dims, values) = archive.frames(part)?;
-            let (labels, recordings) = (archive.labels(part)?, archive.recordings(part)?);
-            Ok(Contents { labels, recordings, codes: archive.holds_codes(), ..Contents::new(dims, values) })
-        }
+        Opened::Archive(mut archive) => archive.contents(part),
     })
 }
 
@@ -195,12 +200,12 @@ fn read_labels(path: &Path) -> Result<Labels, Fault> {
     }
 }
 
-enum Opened {
+pub(super) enum Opened {
     Array(Array<Box<dyn Read>>),
-    Archive(Archive<BufReader<File>>),
+    Archive(Archive<'static>),
 }
 
-fn open(path: &Path) -> Result<Opened, Fault> {
+pub(super) fn open(path: &Path) -> Result<Opened, Fault> {
     let stored = path.metadata()?.len();
     if stored == 0 {
         refuse!("the file is empty");

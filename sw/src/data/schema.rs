@@ -1,7 +1,7 @@
 //! What a network's own data settled, and what any further file must therefore agree with.
 
-use super::samples::{Part, load_part};
-use super::{Error, Samples};
+use super::samples::Part;
+use super::{Error, Frames, Samples};
 use crate::graph::Shape;
 use serde::{Deserialize, Serialize};
 use std::path::Path;
@@ -23,9 +23,14 @@ impl Schema {
     /// Like [`load`](super::load), but columns are matched by name and images must have the same depth.
     /// After training on clips, any folder of stills is a clip.
     pub fn load(&self, path: &Path, input: Shape) -> Result<Samples, Error> {
-        let mut samples = load_part(path, None, Part::Test, input, self)?;
+        Ok(self.load_by_input(Frames::File(path), &[], input)?.remove(0))
+    }
+
+    /// The same for each of a network's `inputs`. `frame` is the shape of its frames.
+    pub fn load_by_input(&self, frames: Frames<'_>, inputs: &[&str], frame: Shape) -> Result<Vec<Samples>, Error> {
+        let mut samples = frames.read(None, Part::Test, (inputs, frame), self)?;
         if self.clips {
-            samples.take_folders_as_clips();
+            samples.iter_mut().for_each(Samples::take_folders_as_clips);
         }
         Ok(samples)
     }

@@ -1,8 +1,10 @@
 //! The `data:` section of a spec.
 
-use super::samples::{Part, has_parts, labels_beside, load_part};
+use super::samples::{Part, labels_beside};
 use super::split::shuffled;
-use super::{Clips, Error, Fault, Invalid, Motion, Samples, Schema, Set, Split, name_outputs, quote, require};
+use super::{
+    Arrays, Clips, Error, Fault, Frames, Invalid, Motion, Samples, Schema, Set, Split, name_outputs, quote, require,
+};
 use crate::graph::Shape;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,6 +33,12 @@ pub struct Source {
     pub classes: Option<Vec<Class>>,
     /// Seeds the simulation, the split and the sensor's noise: `training.seed` unless given.
     pub seed: Option<u64>,
+    /// Arrays in memory, which are read in place of the file `train`.
+    #[serde(skip)]
+    pub train_arrays: Option<Arrays>,
+    /// The same for `test`.
+    #[serde(skip)]
+    pub test_arrays: Option<Arrays>,
 }
 
 /// A label in a spec.
@@ -82,10 +90,23 @@ impl Source {
     /// The samples of a checked source's `train` file, and those of its test set if it has one.
     /// The test set's columns are matched to the training set's by name.
     pub fn samples(&self, input: Shape) -> Result<(Samples, Option<Samples>), Error> {
-        let path = self.train.as_deref().expect("a checked source has motion or files");
-        let train = load_part(path, self.train_labels.as_deref(), Part::Train, input, &Schema::default())?;
-        let test = self.test.as_deref().or_else(|| has_parts(path).then_some(path));
-        let test = test.map(|test| load_part(test, self.test_labels.as_deref(), Part::Test, input, &train.schema));
+        let (mut train, test) = self.samples_by_input(&[], input)?;
+        Ok((train.remove(0), test.map(|mut test| test.remove(0))))
+    }
+
+    /// The same for each of a network's `inputs`. `frame` is the shape of its frames.
+    pub fn samples_by_input(
+        &self,
+        inputs: &[&str],
+        frame: Shape,
+    ) -> Result<(Vec<Samples>, Option<Vec<Samples>>), Error> {
+        let [train, test] = [(&self.train_arrays, &self.train), (&self.test_arrays, &self.test)]
+            .map(|(arrays, path)| arrays.as_ref().map(Frames::Memory).or(path.as_deref().map(Frames::File)));
+        let train = train.expect("a checked source has motion or files");
+        let test = test.or_else(|| (inputs.len() < 2 && train.have_parts()).then_some(train));
+        let train = train.read(self.train_labels.as_deref(), Part::Train, (inputs, frame), &Schema::default())?;
+        let test =
+            test.map(|test| test.read(self.test_labels.as_deref(), Part::Test, (inputs, frame), &train[0].schema));
         Ok((train, test.transpose()?))
     }
 

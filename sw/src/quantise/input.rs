@@ -26,6 +26,9 @@ const BYTE_SPANS: std::ops::Range<f32> = 100.0..600.0;
 const HAIR: f64 = 1.0 / (1u64 << 36) as f64;
 /// A channel with a unit of its own has room for this share of its range on either side.
 const MARGIN: f32 = 0.25;
+/// An end of the data is a tail if so many of its last values span more than this share of the range.
+const TAIL_VALUES: usize = 8;
+const LEAST_TAIL: f32 = 0.03;
 /// One scale serves all channels while its rounding moves no output by this share of its deviation.
 const HARMLESS: f64 = 0.01;
 /// Up to one value in this many may lie on a threshold by chance.
@@ -68,6 +71,19 @@ fn fitted_format(values: &[f32], range: Range, bits: u32) -> Format {
     histogram.expect(range);
     let format = histogram.best_format(bits, None, CAUTION);
     Format { zero_point: format.zero_point - (origin / format.scale).round() as i32, ..format }
+}
+
+/// `range`, with room at an end where the values thin out, since other frames will pass such an end. The room is the
+/// span of the last few values there. Data that fills its range, as images do, gets none.
+fn with_room_for_tails(values: &[f32], range: Range) -> Range {
+    let (mut values, width) = (values.to_vec(), range[1] - range[0]);
+    let Some(from_top) = values.len().checked_sub(TAIL_VALUES) else { return range };
+    let inner = [TAIL_VALUES - 1, from_top].map(|rank| *values.select_nth_unstable_by(rank, f32::total_cmp).1);
+    let room = |end: usize| {
+        let room = (range[end] - inner[end]).abs().min(MARGIN * range[end].abs());
+        if room > LEAST_TAIL * width { room } else { 0.0 }
+    };
+    [range[0] - room(0), range[1] + room(1)]
 }
 
 /// One format of `bits` for a network's input. Whole numbers that fit are their own codes.
@@ -219,7 +235,9 @@ pub fn input_port(calibration: &Calibration, input: Tensor, width: &Width) -> In
         (None, Some(raw)) => return InputPort { exact: true, ..InputPort::new(raw, Vec::new()) },
         (None, None) => {}
     }
-    let format = fitted_format(calibration.values(input), range, width.bits);
+    let values = calibration.values(input);
+    let expected = if calibration.frames.is_some() { with_room_for_tails(values, range) } else { range };
+    let format = fitted_format(values, expected, width.bits);
     let shared = InputPort::new(format, Vec::new());
     let by_channel = InputPort::new(format, units_by_channel(calibration, input, format));
     let gains = by_channel.units.iter().any(|unit| 2.0 * unit.scale < f64::from(format.scale));
@@ -264,4 +282,12 @@ pub fn random_frames(shape: Shape, [low, high]: Range, count: usize) -> Dataset 
         shape,
         values.map(|x| if [BYTES, SIGNED_BYTES].contains(&[low, high]) { x.round() } else { x }).collect(),
     )
+}
+
+#[test]
+fn only_data_that_thins_out_gets_room() {
+    let even = Vec::from_iter((-500..=500).map(|at| at as f32 / 500.0));
+    assert_eq!(with_room_for_tails(&even, [-1.0, 1.0]), [-1.0, 1.0]);
+    let tailed = [&even[..], &[1.5, 2.0]].concat();
+    assert_eq!(with_room_for_tails(&tailed, [-1.0, 2.0]), [-1.0, 2.5]);
 }

@@ -219,11 +219,11 @@ fn only_the_layer_that_needs_it_grows() {
 
 #[test]
 fn a_rare_class_is_kept() {
-    // Class 1 wins only where feature 0 passes feature 1 by a hair, in one frame in 250.
+    // Class 1 wins only where feature 0 passes feature 1 by less than half an 8-bit step, in one frame in 250.
     let mut model = Model::new(Shape::flat(2));
-    let filters = Filters { weights: vec![0.0, 0.0, 1.0, -1.0], bias: vec![0.0, -0.0005], steps: None };
+    let filters = Filters { weights: vec![0.0, 0.0, 1.0, -1.0], bias: vec![0.0, -0.012], steps: None };
     model.push("scores", &[Tensor::INPUT], Shape::flat(2), Op::Dense(Dense { filters }));
-    let pair = |(frame, x): (usize, f32)| [x + if frame % 250 == 0 { 0.001 } else { -0.5 }, x];
+    let pair = |(frame, x): (usize, f32)| [x + if frame % 250 == 0 { 0.016 } else { -0.5 }, x];
     let data = frames(model.frame(), normal(1, 10_000).into_iter().enumerate().flat_map(pair).collect());
     let scores = Meaning::Scores { classes: 2 };
     let narrow = fitted(&model, &data, &Precision::uniform(8), scores).unwrap().check;

@@ -1,24 +1,23 @@
 //! The synthesis stage: the design, alone or on a board, through the outside tools.
 
-use super::hardware::{self, Hardware, load_design};
-use super::{Simulation, commit, rtl, simulation};
+use super::hardware::{self, load_design};
+use super::{report_and_commit, rtl, simulation};
 use crate::error::{At, Error, Result};
 use crate::folder::{Folder, Stage};
-use crate::link::link;
+use crate::hardware::Hardware;
 use crate::progress::Progress;
 use crate::report::Report;
-use crate::spec;
+use crate::simulation::Simulation;
+use crate::spec::HardwareSettings;
 use crate::synth::Flow;
 use hw::board::Board;
-use hw::circuit::Module;
-use hw::design::Design;
 use hw::target::{Family, TARGETS, Target};
 use std::fs;
 use std::path::Path;
 
-/// The build's own target and board hold unless others are given.
+/// The options of `systole synth`. The build's own target and board hold unless others are given.
 #[derive(Clone, Debug)]
-pub struct Chip {
+pub struct SynthOptions {
     pub target: Option<String>,
     pub board: Option<String>,
     pub route: bool,
@@ -28,11 +27,11 @@ pub struct Chip {
 /// What the tools leave that is too large, and of no further use.
 const INTERMEDIATE: [&str; 2] = ["netlist.json", "routed.txt"];
 
-pub fn synthesise(root: &Path, chip: &Chip, progress: &dyn Progress) -> Result<Report> {
+pub fn synthesise(root: &Path, options: &SynthOptions, progress: &dyn Progress) -> Result<Report> {
     let mut folder = Folder::update(root)?;
     rtl::check(&folder)?;
     let built = rtl::settings(&folder)?;
-    let settings = settings(&built, chip)?;
+    let settings = settings(&built, options)?;
     let simulated = folder.result::<Simulation>(Stage::Simulation)?.map(|simulation| simulation.frames);
     let replans = settings.board.is_some() && settings != built;
     let design = if replans {
@@ -43,12 +42,12 @@ pub fn synthesise(root: &Path, chip: &Chip, progress: &dyn Progress) -> Result<R
     };
     let hardware: Hardware = folder.required(Stage::Hardware)?;
     let target = settings.target().unwrap_or_else(|| smallest_chip(&hardware, design.placement.costed_family()));
-    let flow = Flow::new(target, settings.board(), chip.route, chip.seed)?;
+    let flow = Flow::new(target, settings.board(), options.route, options.seed)?;
     if replans || simulated.is_some() && folder.result::<Simulation>(Stage::Simulation)?.is_none() {
         simulation::refresh(&mut folder, simulated, progress)?;
     }
     folder.run(Stage::Synthesis, "", |folder, out| {
-        let top = settings.board().map_or_else(|| design.elaborate(), |board| board_top(&hardware, &design, board));
+        let top = settings.board().map_or_else(|| design.elaborate(), |board| hardware.board_top(&design, board));
         let (work, kept) = (folder.scratch("synth"), out.join("synth"));
         let mut synthesis = flow.run(&top, hardware.cycles_per_frame, &work, progress)?;
         INTERMEDIATE.iter().for_each(|file| drop(fs::remove_file(work.join(file))));
@@ -56,24 +55,18 @@ pub fn synthesise(root: &Path, chip: &Chip, progress: &dyn Progress) -> Result<R
         synthesis.bitstream = synthesis.bitstream.map(|file| Path::new("synth").join(file));
         Ok(synthesis)
     })?;
-    commit(&mut folder, progress)
+    report_and_commit(&mut folder, progress)
 }
 
-/// The build's design behind the UART bridge.
-pub fn board_top(hardware: &Hardware, design: &Design, board: &Board) -> Module {
-    let top = hw::board::top(&format!("{}_uart_top", design.name), &design.elaborate(), &link(hardware, board));
-    design.placement.apply(top)
-}
-
-fn settings(built: &spec::Hardware, chip: &Chip) -> Result<spec::Hardware> {
+fn settings(built: &HardwareSettings, options: &SynthOptions) -> Result<HardwareSettings> {
     let mut settings = built.clone();
-    if let Some(board) = chip.board.as_deref().and_then(Board::named) {
+    if let Some(board) = options.board.as_deref().and_then(Board::named) {
         settings.target.take_if(|target| !board.targets.contains(&target.as_str()));
         (settings.board, settings.clock_mhz) = (Some(board.name.into()), None);
     }
-    settings.target = chip.target.clone().or(settings.target);
+    settings.target = options.target.clone().or(settings.target);
     settings.check().map_err(|mistake| Error::input(mistake.message))?;
-    let family = |settings: &spec::Hardware| settings.target().map(|target| target.family);
+    let family = |settings: &HardwareSettings| settings.target().map(|target| target.family);
     if settings.board.is_none() && family(built).is_some_and(|built| Some(built) != family(&settings)) {
         return Err(Error::input("the design's multipliers and memories were planned for another family of chips")
             .help("build it again with this --target"));
@@ -81,7 +74,7 @@ fn settings(built: &spec::Hardware, chip: &Chip) -> Result<spec::Hardware> {
     Ok(settings)
 }
 
-/// The largest, if none holds the estimate.
+/// The smallest chip that holds the estimate, or else the largest.
 fn smallest_chip(hardware: &Hardware, family: Family) -> &'static Target {
     let holds = |target: &&Target| {
         let pairs = hardware.resources.by_name().into_iter().zip(target.capacity.by_name());

@@ -1,12 +1,13 @@
-//! `sim` and `synth` speak only for the Verilog on disk. This finds the design that it was written from.
+//! The results of `sim` and `synth` must hold for the Verilog on disk. This finds the design that it was written from.
 
-use super::check_unaltered;
-use super::hardware::{self, Hardware, load_design};
+use super::hardware::{self, load_design};
+use super::model::WEIGHTS;
+use super::{StoredModels, check_unaltered};
 use crate::error::{Error, Result};
 use crate::folder::{Folder, RTL, Stage};
-use crate::model::{self, Summary};
+use crate::hardware::Hardware;
 use crate::progress::Progress;
-use crate::spec;
+use crate::spec::HardwareSettings;
 use hw::design::Design;
 use serde::Deserialize;
 use std::fs;
@@ -15,41 +16,42 @@ use std::path::Path;
 /// The part of the hardware stage's result that every version has.
 #[derive(Deserialize)]
 struct Stored {
-    settings: spec::Hardware,
+    settings: HardwareSettings,
 }
 
 /// What the folder's hardware was asked to be.
-pub fn settings(folder: &Folder) -> Result<spec::Hardware> {
+pub fn settings(folder: &Folder) -> Result<HardwareSettings> {
     Ok(folder.required::<Stored>(Stage::Hardware)?.settings)
 }
 
 /// Fails unless the weights and `rtl/` are just what the build wrote.
 pub fn check(folder: &Folder) -> Result<()> {
     settings(folder)?;
-    check_unaltered(folder, &[(Stage::Model, model::WEIGHTS), (Stage::Hardware, RTL)])?;
-    folder.stranger(RTL).map_or(Ok(()), |file| {
-        Err(Error::failed(format!("{} is not part of the build", file.display()))
-            .help("results would not speak for that file; move it out of rtl/"))
+    check_unaltered(folder, &[(Stage::Model, WEIGHTS), (Stage::Hardware, RTL)])?;
+    folder.foreign_file(RTL).map_or(Ok(()), |file| {
+        Err(Error::check_failed(format!("{} is not part of the build", file.display()))
+            .help("the results would not apply to that file; move it out of rtl/"))
     })
 }
 
 /// The design in a [checked](check) folder. If this program would write other Verilog for the stored weights, as after
-/// an upgrade, the hardware stage runs again, and the later stages lapse.
+/// an upgrade, the hardware stage runs again, and the later stages' results are dropped.
 pub fn design(folder: &mut Folder, progress: &dyn Progress) -> Result<Design> {
     let settings = settings(folder)?;
     let design = if folder.is_from_this_program(Stage::Hardware) {
         load_design(folder)?
     } else {
         progress.start("Comparing the Verilog with this version's", 0);
-        let (summary, (_, model)) = (folder.required::<Summary>(Stage::Model)?, model::load_weights(folder)?);
-        hardware::plan(&summary.name, &model, &settings)?.0.design
+        let stored = StoredModels::load(folder)?;
+        crate::hardware::plan(&stored.summary.name, &stored.fixed, &settings)?.0.design
     };
     if folder.required::<Hardware>(Stage::Hardware).is_ok() && is_on_disk(folder, &design) {
         return Ok(design);
     }
-    let lapsed = if folder.had(Stage::Synthesis) { "; the old synthesis results go with the old Verilog" } else { "" };
+    let dropped =
+        if folder.has_committed(Stage::Synthesis) { "; the old synthesis results go with the old Verilog" } else { "" };
     progress.note(&format!(
-        "Another version of Systole wrote this Verilog, so the hardware is made again from the stored weights{lapsed}"
+        "Another version of Systole wrote this Verilog, so the hardware is made again from the stored weights{dropped}"
     ));
     folder.forget(Stage::Hardware);
     hardware::refresh(folder, &settings, progress)?;
