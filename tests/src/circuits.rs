@@ -1,15 +1,17 @@
 //! Planned circuits equal the integer reference, and keep their predicted rate.
 
-use crate::networks::{random_model, random_model_with_ports};
+use crate::networks::random_model;
 use hw::blocks::{Block, Products, Reduction, Transform};
 use hw::circuit::Pipeline;
 use hw::sim::Bench;
 use hw::target::Target;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use std::collections::BTreeSet;
 use sw::fixed::Model;
+use sw::random::{cases, sketches, sketches_with_ports};
 use systole::plan::{Plan, Request, plan};
+
+const FRAMES: usize = 6;
 
 fn request(seed: u64) -> Request {
     let budget = [9, 12, 16, 24, 40, 100, 400][seed as usize % 7];
@@ -26,8 +28,9 @@ fn request(seed: u64) -> Request {
     }
 }
 
-fn check(seed: u64, network: impl Fn(u64, usize) -> (Model, Vec<Vec<i32>>)) -> Result<(), TestCaseError> {
-    let ((model, frames), request) = (network(seed, 6), request(seed));
+/// `seed` picks the request, the pipelines and the stalls.
+fn check(seed: u64, (model, frames): (Model, Vec<Vec<i32>>)) -> Result<(), TestCaseError> {
+    let request = request(seed);
     let mut plan = plan(&model, &request)?;
     // Some take the shallowest pipelines, and some deep ones, for which the schedule must size the buffers again.
     if let Some(&(multiplier_cycles, lookup_cycles, adders_per_cycle)) = [(2, 1, 3), (6, 4, 1)].get(seed as usize % 10)
@@ -51,43 +54,54 @@ fn check(seed: u64, network: impl Fn(u64, usize) -> (Model, Vec<Vec<i32>>)) -> R
 
     let stalled = bench.with_stalls(seed).run(tensors.len(), &reference)?;
     prop_assert_eq!(stalled.fault.map(|fault| fault.to_string()), None);
-    let steady = bench.run(16 + 8 * plan.latency_cycles / plan.cycles_per_frame, &reference)?;
-    prop_assert_eq!(steady.fault.map(|fault| fault.to_string()), None);
-    let error = steady.cycles_per_frame / plan.cycles_per_frame as f64 - 1.0;
-    prop_assert!(error.abs() <= 0.01, "{} cycles, planned {}", steady.cycles_per_frame, plan.cycles_per_frame);
-    Ok(())
+    // Buffers that are still filling or draining shift the ends of frames, and a longer run averages that out.
+    let mut cycles = 0.0;
+    for frames in [1, 20].map(|times| times * (16 + 8 * plan.latency_cycles / plan.cycles_per_frame)) {
+        let steady = bench.run(frames, &reference)?;
+        prop_assert_eq!(steady.fault.map(|fault| fault.to_string()), None);
+        cycles = steady.cycles_per_frame;
+        if (cycles / plan.cycles_per_frame as f64 - 1.0).abs() <= 0.01 {
+            return Ok(());
+        }
+    }
+    Err(TestCaseError::fail(format!("{cycles} cycles, planned {}", plan.cycles_per_frame)))
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 0, ..Config::with_cases(48) })]
+    #![proptest_config(cases(48))]
 
     #[test]
-    fn random_circuits_equal_the_reference_at_the_planned_rate(seed: u64) {
-        check(seed, random_model)?;
+    fn random_circuits_equal_the_reference_at_the_planned_rate(sketch in sketches(4)) {
+        check(sketch.seed, sketch.fixed(FRAMES))?;
     }
 
     #[test]
-    fn so_do_those_with_several_ports_and_upsampling(seed: u64) {
-        check(seed, random_model_with_ports)?;
+    fn so_do_those_with_several_ports(sketch in sketches_with_ports(4)) {
+        check(sketch.seed, sketch.fixed(FRAMES))?;
     }
 }
 
 #[test]
 fn a_serial_rescaler_keeps_its_rate_behind_a_short_last_beat() {
-    check(5272, random_model).unwrap();
+    let has_one = |&seed: &u64| {
+        let mut found = false;
+        plan(&random_model(seed, FRAMES).0, &request(seed)).unwrap().design.fold(drop, &mut |block, inputs, _| {
+            let is_short = !inputs[0].channels.is_multiple_of(inputs[0].lanes);
+            found |= is_short && matches!(block, Block::Elementwise(block) if block.serial);
+        });
+        found
+    };
+    let seeds = Vec::from_iter((0..2000).filter(has_one).take(3));
+    assert_eq!(seeds.len(), 3);
+    seeds.into_iter().for_each(|seed| check(seed, random_model(seed, FRAMES)).unwrap());
 }
 
 #[test]
 #[ignore = "takes a minute; SYSTOLE_CASES sets the count"]
 fn many_more_random_circuits() {
     use rayon::prelude::*;
-    let count = std::env::var("SYSTOLE_CASES").map_or(200, |count| count.parse().unwrap());
-    let failed = |seed| {
-        check(seed, random_model)
-            .and_then(|()| check(seed, random_model_with_ports))
-            .err()
-            .map(|error| format!("seed {seed}: {error}"))
-    };
+    let count = std::env::var("SYSTOLE_CASES").map_or(400, |count| count.parse().unwrap());
+    let failed = |seed| check(seed, random_model(seed, FRAMES)).err().map(|error| format!("seed {seed}: {error}"));
     assert_eq!((0..count).into_par_iter().filter_map(failed).collect::<Vec<_>>(), Vec::<String>::new());
 }
 

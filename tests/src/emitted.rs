@@ -1,6 +1,6 @@
 //! The emitted files, in the tools that users give them to.
 
-use crate::networks::{random_model, random_model_with_ports};
+use crate::networks::random_model;
 use crate::simulator::small_network;
 use crate::tools::{attempt, shell, write};
 use hw::circuit::Op;
@@ -23,9 +23,8 @@ fn emit((model, frames): &(Model, Vec<Vec<i32>>), request: &Request) -> (Plan, F
     (plan, files)
 }
 
-/// Every fourth has several ports.
 fn random(seed: u64, name: &str) -> Files {
-    let mut network = (if seed % 4 == 1 { random_model_with_ports } else { random_model })(seed, EXAMPLE_FRAMES);
+    let mut network = random_model(seed, EXAMPLE_FRAMES);
     let names = AWKWARD_NAMES.iter().cycle().skip(seed as usize);
     network.0.graph.nodes.iter_mut().zip(names).for_each(|(node, name)| node.name = (*name).into());
     emit(&network, &Request { name: name.into(), multipliers: Some(8 + 5 * (seed as usize % 4)), ..Request::default() })
@@ -68,8 +67,7 @@ fn each_register_has_a_name_of_its_own_and_a_comment_on_its_stage() {
     let mut faults = BTreeSet::new();
     for seed in 0..40 {
         let request = Request { multipliers: Some(8 << (seed % 5)), output_class: seed % 7 == 0, ..Request::default() };
-        let network = if seed % 4 == 1 { random_model_with_ports } else { random_model };
-        plan(&network(seed, 1).0, &request).unwrap().design.elaborate().visit(&mut |module| {
+        plan(&random_model(seed, 1).0, &request).unwrap().design.elaborate().visit(&mut |module| {
             let ports = module.inputs.iter().chain(&module.outputs).map(|port| &port.name);
             let mut names: HashSet<_> = ports.chain(module.memories.iter().map(|memory| &memory.name)).collect();
             for net in module.nets.iter().filter(|net| matches!(net.op, Op::Register { .. })) {

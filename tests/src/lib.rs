@@ -1,24 +1,12 @@
-//! What the cross-crate tests share.
+//! Agreement across the crates.
 
-pub mod networks;
+#![cfg(test)]
 
-#[cfg(test)]
 mod circuits;
-
-#[cfg(test)]
-mod framing;
-
-#[cfg(test)]
-mod planner;
-
-#[cfg(test)]
 mod emitted;
-
-#[cfg(test)]
+mod framing;
+mod networks;
+mod planner;
 mod proofs;
-
-#[cfg(test)]
 mod simulator;
-
-#[cfg(test)]
 mod tools;

@@ -1,12 +1,11 @@
 //! The simulator's figures, its waveforms, and the faults that it must catch.
 
-use crate::networks::{random_model, random_model_with_ports};
+use crate::networks::random_model;
 use hw::circuit::{Contents, Definition, Module, Op, Range};
 use hw::design::Design;
 use hw::hdl::Circuit;
 use hw::sim::{Bench, Fault, Outcome, Place, Problem};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use std::collections::HashMap;
 use std::sync::Mutex;
 use sw::architecture::{Architecture, Bits, Layer};
@@ -15,6 +14,7 @@ use sw::float;
 use sw::graph::Shape;
 use sw::ops::{Activation, MaxPool};
 use sw::quantise::{Meaning, Precision, quantise, random_frames};
+use sw::random::{cases, sketches};
 use sw::window::{Axis, Window};
 use systole::plan::{Plan, Request, plan};
 
@@ -217,7 +217,7 @@ fn lanes_and_one_stream_give_the_same_outputs_and_timing() {
 
 #[test]
 fn each_output_port_hands_over_its_own_codes_and_is_named_in_a_fault() {
-    let networks = (0..).map(|seed| random_model_with_ports(seed, 20));
+    let networks = (0..).map(|seed| random_model(seed, 20));
     let case = Case::new({ networks }.find(|(model, _)| model.graph.outputs.len() == 3).unwrap());
     let (mut top, found) = (case.design().elaborate(), Mutex::new(HashMap::new()));
     let sink = |port, frame, _, codes: &[i32]| drop(found.lock().unwrap().insert((port, frame), codes.to_vec()));
@@ -241,12 +241,12 @@ fn waveform_holds_only_the_chosen_cycles() {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 0, ..Config::with_cases(8) })]
+    #![proptest_config(cases(8))]
 
     /// The waveform of a run with stalls drives the plain interpreter, which must answer as the waveform does.
     #[test]
-    fn whole_designs_equal_the_interpreter_cycle_for_cycle(seed: u64) {
-        let case = Case::new(random_model(seed, 3));
+    fn whole_designs_equal_the_interpreter_cycle_for_cycle(sketch in sketches(4)) {
+        let case = Case::new(sketch.fixed(3));
         let top = case.design().elaborate();
         let mut circuit = Circuit::new(&top);
         circuit.reset(16);
