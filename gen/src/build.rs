@@ -1,7 +1,5 @@
 //! A whole build in memory, with no folder.
 
-pub(crate) use crate::hardware::plan;
-
 use crate::emit::Files;
 use crate::error::Result;
 use crate::hardware::{self, Hardware};
@@ -28,7 +26,7 @@ impl Build {
         hardware::check_before_training(spec, progress)?;
         let model = model::make(spec, None, progress)?;
         progress.start("Hardware", 0);
-        let (plan, hardware) = plan(&spec.name, &model.fixed, &spec.hardware)?;
+        let (plan, hardware) = hardware::plan(&spec.name, &model.fixed, &spec.hardware)?;
         Ok(Self { model, plan, hardware })
     }
 

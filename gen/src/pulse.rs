@@ -3,6 +3,7 @@
 use crate::error::Result;
 use crate::figures::{Axis, Figure, Plot, Series, Style, csv, stack};
 use crate::folder::{self, Stage};
+use crate::progress::Progress;
 use std::path::Path;
 use sw::sensor::{Estimate, Pulse, Trace};
 
@@ -12,10 +13,10 @@ const TRUSTED_ERROR: f64 = 0.1;
 const STRUCTURED_RESIDUAL: f64 = 1.5;
 
 /// Writes `sensor.yaml`, `fit.svg` and `fit.csv`, and returns the first's text.
-pub fn publish(trace: &Trace, pulse: &Pulse, root: &Path) -> Result<String> {
+pub fn publish(trace: &Trace, pulse: &Pulse, root: &Path, progress: &dyn Progress) -> Result<String> {
     let section = section(trace, pulse);
     let files = figure(trace, pulse).files("fit").into_iter().chain([("sensor.yaml".into(), section.clone())]);
-    folder::publish(root, Stage::Fit, |out| folder::write_all(out, files))?;
+    folder::mention_edited(&folder::publish(root, Stage::Fit, |out| folder::write_all(out, files))?, progress);
     Ok(section)
 }
 

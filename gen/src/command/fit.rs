@@ -1,6 +1,6 @@
 //! `systole fit`.
 
-use super::console;
+use super::console::{self, Console};
 use std::path::PathBuf;
 use sw::sensor::{Trace, TraceFormat};
 use systole::Result;
@@ -44,6 +44,6 @@ pub fn run(args: Args) -> Result<()> {
     let Args { file, decays, time_unit, current_unit, column, time_column, trace, from, to, output } = args;
     Inputs::new([&file]).check_folder(&output, &[Stage::Fit])?;
     let trace = Trace::read(&file, &TraceFormat { time_unit, current_unit, column, time_column, trace, from, to })?;
-    let section = systole::pulse::publish(&trace, &trace.fit(decays)?, &output)?;
+    let section = systole::pulse::publish(&trace, &trace.fit(decays)?, &output, &Console::default())?;
     console::print(&format!("{section}# The fit and its residual: {}", output.join("fit.svg").display()))
 }

@@ -59,7 +59,7 @@ pub(super) fn saturated_inputs(
     let count = |(port, data): (usize, std::borrow::Cow<'_, Dataset>)| {
         quantise::saturated(model.input(port), calibrated.get(port).copied(), &data).map_err(|units| {
             let which = if inputs.len() > 1 { format!(", input `{}`", inputs[port].name) } else { String::new() };
-            Error::input(format!("{}{which}: {units}", name.display())).help(units.cure())
+            Error::input(format!("{}{which}: {units}", name.display())).help(units.advice())
         })
     };
     by_input(&model.graph, data).enumerate().map(count).sum()

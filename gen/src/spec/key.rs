@@ -4,13 +4,13 @@ use serde_json::Value;
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum Segment {
     Field(String),
     Index(usize),
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Key(pub Vec<Step>);
+pub struct Key(pub Vec<Segment>);
 
 impl Key {
     /// Reads `layers[2].conv` or `layers.2.conv`.
@@ -21,21 +21,21 @@ impl Key {
     pub fn join(&self, text: &str) -> Self {
         let steps = text.split(['.', '[', ']']).map(str::trim).filter(|step| !step.is_empty());
         steps.fold(self.clone(), |key, step| {
-            key.then(step.parse().map_or_else(|_| Step::Field(step.into()), Step::Index))
+            key.then(step.parse().map_or_else(|_| Segment::Field(step.into()), Segment::Index))
         })
     }
 
-    pub fn then(mut self, step: Step) -> Self {
+    pub fn then(mut self, step: Segment) -> Self {
         self.0.push(step);
         self
     }
 
     pub fn field(&self, name: &str) -> Self {
-        self.clone().then(Step::Field(name.into()))
+        self.clone().then(Segment::Field(name.into()))
     }
 
     pub fn index(&self, index: usize) -> Self {
-        self.clone().then(Step::Index(index))
+        self.clone().then(Segment::Index(index))
     }
 
     pub fn is_within(&self, outer: &Self) -> bool {
@@ -44,22 +44,22 @@ impl Key {
 
     pub fn find<'a>(&self, tree: &'a Value) -> Option<&'a Value> {
         self.0.iter().try_fold(tree, |value, step| match step {
-            Step::Field(name) => value.get(name),
-            Step::Index(index) => value.get(index),
+            Segment::Field(name) => value.get(name),
+            Segment::Index(index) => value.get(index),
         })
     }
 
     /// The value at this key, with any missing sections made. `None` for an index past the end of a list.
     pub fn make<'a>(&self, tree: &'a mut Value) -> Option<&'a mut Value> {
         self.0.iter().try_fold(tree, |value, step| match step {
-            Step::Field(name) if !value.is_array() => {
+            Segment::Field(name) if !value.is_array() => {
                 if !value.is_object() {
                     *value = Value::Null;
                 }
                 Some(&mut value[name])
             }
-            Step::Field(_) => None,
-            Step::Index(index) => value.get_mut(index),
+            Segment::Field(_) => None,
+            Segment::Index(index) => value.get_mut(index),
         })
     }
 }
@@ -67,9 +67,9 @@ impl Key {
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.iter().enumerate().try_for_each(|(at, step)| match step {
-            Step::Field(name) if at == 0 => f.write_str(name),
-            Step::Field(name) => write!(f, ".{name}"),
-            Step::Index(index) => write!(f, "[{index}]"),
+            Segment::Field(name) if at == 0 => f.write_str(name),
+            Segment::Field(name) => write!(f, ".{name}"),
+            Segment::Index(index) => write!(f, "[{index}]"),
         })
     }
 }

@@ -1,7 +1,7 @@
 //! From the plain tree to the spec's types. It takes values as people type them: `"8"`, `8.0`, `yes`, `ReLU`, or a
 //! name with no options after it.
 
-use super::key::{Key, Mistake, Step, suggestion};
+use super::key::{Key, Mistake, Segment, suggestion};
 use serde::de::value::StrDeserializer;
 use serde::de::{self, Deserialize, DeserializeOwned, DeserializeSeed, Deserializer, Unexpected, Visitor};
 use serde_json::{Value, json};
@@ -33,7 +33,7 @@ impl de::Error for Mistake {
 }
 
 impl Mistake {
-    fn below(mut self, step: Step) -> Self {
+    fn below(mut self, step: Segment) -> Self {
         self.key.0.insert(0, step);
         self
     }
@@ -189,7 +189,7 @@ impl<'de> de::SeqAccess<'de> for List<'_> {
 
     fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>> {
         let Some((index, item)) = self.0.next() else { return Ok(None) };
-        seed.deserialize(Lenient(item)).map(Some).map_err(|mistake| mistake.below(Step::Index(index)))
+        seed.deserialize(Lenient(item)).map(Some).map_err(|mistake| mistake.below(Segment::Index(index)))
     }
 }
 
@@ -208,7 +208,7 @@ impl<'de> de::MapAccess<'de> for Section<'_> {
 
     fn next_value_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<T::Value> {
         let (name, value) = self.current.expect("a key comes before its value");
-        seed.deserialize(Lenient(value)).map_err(|mistake| mistake.below(Step::Field(name.clone())))
+        seed.deserialize(Lenient(value)).map_err(|mistake| mistake.below(Segment::Field(name.clone())))
     }
 
     /// A type with several forms, such as `padding`, does not say which it wants. If it refuses a number or a word as
@@ -229,7 +229,7 @@ struct Choice<'a> {
 
 impl Choice<'_> {
     fn read<T>(self, read: impl FnOnce(Lenient<'_>) -> Result<T>) -> Result<T> {
-        read(Lenient(self.options)).map_err(|mistake| mistake.below(Step::Field(self.name.into())))
+        read(Lenient(self.options)).map_err(|mistake| mistake.below(Segment::Field(self.name.into())))
     }
 }
 

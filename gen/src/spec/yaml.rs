@@ -1,6 +1,6 @@
 //! YAML text to a plain tree, and from a key back to its place in the text. The only user of `serde_yaml`.
 
-use super::key::{Key, Step};
+use super::key::{Key, Segment};
 use serde::de::{DeserializeSeed, Deserializer, Error, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value};
 use std::fmt;
@@ -79,7 +79,7 @@ impl Walk<'_> {
         self.count(0).map(|()| value.into())
     }
 
-    fn below<T>(&mut self, step: Step, read: impl FnOnce(&mut Self) -> T) -> T {
+    fn below<T>(&mut self, step: Segment, read: impl FnOnce(&mut Self) -> T) -> T {
         self.at.0.push(step);
         let result = read(self);
         self.at.0.pop();
@@ -136,7 +136,7 @@ impl<'de> Visitor<'de> for &mut Walk<'_> {
     fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
         self.count(0)?;
         let mut items = Vec::new();
-        while let Some(item) = self.below(Step::Index(items.len()), |walk| list.next_element_seed(walk))? {
+        while let Some(item) = self.below(Segment::Index(items.len()), |walk| list.next_element_seed(walk))? {
             items.push(item);
         }
         Ok(items.into())
@@ -153,7 +153,7 @@ impl<'de> Visitor<'de> for &mut Walk<'_> {
             if fields.contains_key(&name) {
                 return Err(A::Error::custom(format!("`{name}` is given twice")));
             }
-            let value = self.below(Step::Field(name.clone()), |walk| section.next_value_seed(walk))?;
+            let value = self.below(Segment::Field(name.clone()), |walk| section.next_value_seed(walk))?;
             fields.insert(name, value);
         }
         let merged = match fields.remove("<<") {

@@ -1,8 +1,8 @@
 //! Doing a sweep's runs, and keeping their results.
 
 use super::run::{Run, jobs};
-use crate::build;
 use crate::error::{At, Error, Result};
+use crate::hardware;
 use crate::model::{self, Accuracy, Scored, Sensing};
 use crate::progress::{Progress, Silent};
 use crate::spec::Network;
@@ -120,7 +120,7 @@ impl Store {
 }
 
 fn record(run: &Run, scored: &Scored) -> Result<Record> {
-    let plan = run.plans.then(|| build::plan(&run.spec.name, &scored.fixed, &run.spec.hardware)).transpose()?;
+    let plan = run.plans.then(|| hardware::plan(&run.spec.name, &scored.fixed, &run.spec.hardware)).transpose()?;
     let planned =
         plan.map(|(plan, _)| Planned { cycles_per_frame: plan.cycles_per_frame, multipliers: plan.multipliers });
     let (accuracy, chance) = match run.tested.as_ref().map(|tested| (tested, &tested.network)) {

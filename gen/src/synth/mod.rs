@@ -166,7 +166,7 @@ impl Flow {
         let mut pairs = used.by_name().into_iter().zip(self.target.capacity.by_name());
         pairs.find(|((_, used), (_, capacity))| used > capacity).map_or(Ok(()), |((name, used), (_, capacity))| {
             let target = self.target.name;
-            Err(Error::failed(format!("the design takes {used} {name}, and {target} has {capacity}"))
+            Err(Error::check_failed(format!("the design takes {used} {name}, and {target} has {capacity}"))
                 .help(format!("build it with --target {target}, or with a lower hardware.max_utilisation")))
         })
     }

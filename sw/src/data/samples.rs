@@ -176,7 +176,8 @@ fn contents(path: &Path, part: Part, input: Shape, expected: &Schema) -> Result<
 
 /// The file of labels that goes with an array file, by the usual names.
 pub(super) fn labels_beside(path: &Path) -> Option<PathBuf> {
-    let name = path.file_name()?.to_str().filter(|_| path.is_file() && !has_extension(path, &TABLE_EXTENSIONS))?;
+    let holds_its_own = has_extension(path, &TABLE_EXTENSIONS) || has_extension(path, &["npz"]);
+    let name = path.file_name()?.to_str().filter(|_| path.is_file() && !holds_its_own)?;
     let words = name.split_inclusive(['_', '-', '.']).map(|word| {
         let stem = word.trim_end_matches(['_', '-', '.']);
         let swapped = match stem {

@@ -22,7 +22,7 @@ struct Sums {
     narrow: Option<NarrowRescale>,
 }
 
-enum Stage {
+enum FixedKernel {
     Sums(Box<Sums>),
     MaxPool(Integers, Links),
     /// A model for one tile of a large frame.
@@ -59,7 +59,7 @@ fn narrow(how: &Requantise, corrections: &[i64], bounds: &[i64], output: Codes) 
     Some(NarrowRescale { multipliers, offsets, shifts, low: how.low - output.base, high: how.high - output.base })
 }
 
-impl Stage {
+impl FixedKernel {
     /// `None` if the node that gives `output` cannot be cut into tiles.
     fn tiled(model: &Model, output: Tensor) -> Option<Self> {
         let node = &model.graph[output];
@@ -139,7 +139,7 @@ pub struct Fixed<'a> {
     model: &'a Model,
     level: Level,
     codes: Vec<Codes>,
-    stages: Vec<Stage>,
+    stages: Vec<FixedKernel>,
     idle: Idle,
 }
 
@@ -165,9 +165,12 @@ impl<'a> Fixed<'a> {
         let codes: Vec<Codes> = graph.tensors().zip(ranges(model)).map(stored).collect();
         let stage = |(output, node): (Tensor, &Node<Op>)| {
             let inputs: Vec<Codes> = node.inputs.iter().map(|&tensor| codes[tensor]).collect();
-            let stage =
-                if large { Stage::tiled(model, output) } else { Stage::new(node, &inputs, codes[output], level) };
-            stage.unwrap_or(Stage::Reference)
+            let stage = if large {
+                FixedKernel::tiled(model, output)
+            } else {
+                FixedKernel::new(node, &inputs, codes[output], level)
+            };
+            stage.unwrap_or(FixedKernel::Reference)
         };
         Self { model, level, stages: graph.layers().map(stage).collect(), codes, idle: Idle::default() }
     }
@@ -258,7 +261,7 @@ impl Runner for Fixed<'_> {
             let (earlier, later) = tensors.split_at_mut(tensor.index());
             let (mut input, output) = (&*earlier[node.inputs[0]], &mut *later[0]);
             match stage {
-                Stage::Sums(sums) => {
+                FixedKernel::Sums(sums) => {
                     if let [_, second] = node.inputs[..] {
                         stacked[..words].copy_from_slice(&input[..words]);
                         stacked[words..2 * words].copy_from_slice(&earlier[second][..words]);
@@ -276,14 +279,14 @@ impl Runner for Fixed<'_> {
                         integers.requantise(how, corrections, (sums, *digit_bits), (to.packing, to.base), output);
                     }
                 }
-                Stage::MaxPool(integers, links) => integers.max_pool(links, from.packing.pitch(), input, output),
-                Stage::Tiled(tiles, model) => self.run_plainly(tensor, tensors, frames, |inputs| {
+                FixedKernel::MaxPool(integers, links) => integers.max_pool(links, from.packing.pitch(), input, output),
+                FixedKernel::Tiled(tiles, model) => self.run_plainly(tensor, tensors, frames, |inputs| {
                     let tile = Fixed::arranged(model, self.level, false);
                     let run =
                         |codes: Vec<i32>| tile.output_frames(codes.len() / tiles.input.elements(), copier(&codes));
                     tiles.run(inputs[0], fill(&node.op).unwrap_or(model.formats[0].low), run)
                 }),
-                Stage::Reference => {
+                FixedKernel::Reference => {
                     self.run_plainly(tensor, tensors, frames, |inputs| self.model.evaluate(node, inputs));
                 }
             }

@@ -10,7 +10,7 @@ use crate::kernels::{Buffer, Channels, Finish, Level, Line, Links, Mix, Packing,
 use crate::ops::{Affine, Conv, Dense, Filters, MaxPool};
 use std::ops::Range;
 
-enum Stage {
+enum FloatKernel {
     Product {
         product: Product,
         weights: Vec<f32>,
@@ -25,7 +25,7 @@ enum Stage {
     Reference,
 }
 
-impl Stage {
+impl FloatKernel {
     fn new(node: &Node<Op>, input: Shape) -> Self {
         let product = |links: Links, groups, filters: &Filters| {
             let channels = Channels { inputs: input.channels, outputs: filters.bias.len(), groups, pack: 1 };
@@ -73,7 +73,7 @@ pub struct Float<'a> {
     reals: Reals,
     level: Level,
     pub(super) packings: Vec<Packing>,
-    stages: Vec<Stage>,
+    stages: Vec<FloatKernel>,
     idle: Idle,
 }
 
@@ -94,8 +94,8 @@ impl<'a> Float<'a> {
         let packing = |shape| if large { Packing { shape, pack: 1, lanes: 1 } } else { reals.packing(shape) };
         let packings = model.tensors().map(|tensor| packing(model.shape(tensor))).collect();
         let stage = |node: &Node<Op>| match large {
-            true => Stage::tiled(node, model.shape(node.inputs[0])).unwrap_or(Stage::Reference),
-            false => Stage::new(node, model.shape(node.inputs[0])),
+            true => FloatKernel::tiled(node, model.shape(node.inputs[0])).unwrap_or(FloatKernel::Reference),
+            false => FloatKernel::new(node, model.shape(node.inputs[0])),
         };
         Self { model, reals, level, packings, stages: model.nodes.iter().map(stage).collect(), idle: Idle::default() }
     }
@@ -146,20 +146,20 @@ impl Runner for Float<'_> {
             let (input, other, output) =
                 (&earlier[node.inputs[0]], &earlier[node.inputs[node.inputs.len() - 1]], &mut later[0]);
             match stage {
-                Stage::Product { product, weights, bias } => {
+                FloatKernel::Product { product, weights, bias } => {
                     let finish = Finish { bias: Some(bias), ..Finish::default() };
                     reals.product(product, bytemuck::cast_slice(weights), input, finish, output);
                 }
-                Stage::MaxPool(links) => reals.max_pool(links, input, output),
-                Stage::Mix(mix) => reals.mix(mix, input, Finish::default(), output),
-                Stage::Map(function) => reals.map(*function, input, output),
-                Stage::Combine(lines) => reals.combine(lines, [input, other], frames, false, output),
-                Stage::Tiled(tiles, model, fill) => self.run_plainly(tensor, buffers, frames, |inputs| {
+                FloatKernel::MaxPool(links) => reals.max_pool(links, input, output),
+                FloatKernel::Mix(mix) => reals.mix(mix, input, Finish::default(), output),
+                FloatKernel::Map(function) => reals.map(*function, input, output),
+                FloatKernel::Combine(lines) => reals.combine(lines, [input, other], frames, false, output),
+                FloatKernel::Tiled(tiles, model, fill) => self.run_plainly(tensor, buffers, frames, |inputs| {
                     tiles.run(inputs[0], *fill, |values| {
                         Float::arranged(model, self.level, false).outputs(&Dataset::unlabelled(tiles.input, values))
                     })
                 }),
-                Stage::Reference => {
+                FloatKernel::Reference => {
                     self.run_plainly(tensor, buffers, frames, |inputs| self.model.evaluate(node, inputs));
                 }
             }

@@ -39,7 +39,7 @@ pub(crate) use load::{Loading, Scaling};
 pub(crate) use pointwise::Pointwise;
 pub(crate) use product::{Channels, Product};
 pub(crate) use requantise::NarrowRescale;
-pub(crate) use rows::{Step, Term};
+pub(crate) use rows::{OptimiserStep, Term};
 pub(crate) use storage::{Buffer, Packing, QUAD};
 pub(crate) use transform::{MAX_TWINS, Transform};
 pub(crate) use unit::{Integers, Reals};

@@ -46,9 +46,9 @@ impl<U: Unit> Sink<U> for Rescaling<'_> {
     }
 }
 
-struct Keeping<'a>(&'a mut [u32]);
+struct SumsOut<'a>(&'a mut [u32]);
 
-impl<U: Unit> Sink<U> for Keeping<'_> {
+impl<U: Unit> Sink<U> for SumsOut<'_> {
     #[inline(always)]
     fn put(&mut self, unit: U, quad: usize, _: usize, [a, b, c, d]: [Words<U>; QUAD]) {
         let sums = &mut self.0[quad * QUAD * U::LANES..][..QUAD * U::LANES];
@@ -111,7 +111,7 @@ impl Integers {
 
     /// Stores the sums, one to a word.
     pub fn sums(self, product: &Product, weights: &[u32], input: &[u32], sums: &mut [u32]) {
-        with_integers!(self, unit => product.run(unit, weights, input, Keeping(sums)));
+        with_integers!(self, unit => product.run(unit, weights, input, SumsOut(sums)));
     }
 
     /// Requantises [`Self::sums`] in 64 bits, after adding each channel's correction. `sums` are those of each digit

@@ -15,7 +15,7 @@ pub struct Term {
 
 /// One update by Adam's rule. RMSProp is the case with no momentum and no correction for bias.
 #[derive(Clone, Copy, Debug)]
-pub struct Step {
+pub struct OptimiserStep {
     pub rate: f32,
     pub momentum: f32,
     pub square_decay: f32,
@@ -26,7 +26,7 @@ const TINY: f32 = 1e-30;
 const EPSILON: f32 = 1e-7;
 
 #[inline(always)]
-fn optimise(step: Step, gradient: &[f32], [values, means, squares]: [&mut [f32]; 3]) {
+fn optimise(step: OptimiserStep, gradient: &[f32], [values, means, squares]: [&mut [f32]; 3]) {
     let change = |mean: f32, gradient: f32, square: &mut f32| {
         *square = step.square_decay * *square + (1.0 - step.square_decay) * gradient * gradient + TINY;
         step.rate * mean / (square.sqrt() + EPSILON)
@@ -85,7 +85,7 @@ fn round(step: f32, limit: f32, weights: &mut [f32], rounded: &mut [f32]) {
 
 impl Reals {
     /// `state` is the values, their gradient's running mean and its running mean square.
-    pub fn optimise(self, step: Step, gradient: &[f32], state: [&mut [f32]; 3]) {
+    pub fn optimise(self, step: OptimiserStep, gradient: &[f32], state: [&mut [f32]; 3]) {
         with_reals!(self, _unit => optimise(step, gradient, state));
     }
 

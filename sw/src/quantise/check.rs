@@ -112,7 +112,7 @@ impl Check {
     }
 
     /// Whether it holds on the usual frames, whatever becomes of the rare ones.
-    pub(super) fn holds_as_a_rule(&self) -> bool {
+    pub(super) fn holds_on_usual_frames(&self) -> bool {
         self.findings.iter().all(|it| it.holds() || matches!(it.measure, Measure::Class(_) | Measure::RareValues(_)))
     }
 

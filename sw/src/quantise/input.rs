@@ -23,7 +23,7 @@ const SIGNED_BYTES: Range = [-128.0, 127.0];
 /// An input that is scaled before it is quantised, and spans about a byte, is a sensor's bytes.
 const BYTE_SPANS: std::ops::Range<f32> = 100.0..600.0;
 /// Moves the edge between two codes off a threshold, so that a value exactly on it falls on the model's side.
-const HAIR: f64 = 1.0 / (1u64 << 36) as f64;
+const EDGE_OFFSET: f64 = 1.0 / (1u64 << 36) as f64;
 /// A channel with a unit of its own has room for this share of its range on either side.
 const MARGIN: f32 = 0.25;
 /// An end of the data is a tail if so many of its last values span more than this share of the range.
@@ -115,12 +115,12 @@ fn ports_for(stage: &Stage, quantiser: Quantiser, channels: usize) -> [InputPort
     let Quantiser { format: own, rounding } = quantiser;
     // Where the port's edges lie, and how many codes it needs beyond the quantiser's.
     let (edge, spare) = match (rounding, own.low >= own.zero_point) {
-        (Rounding::HalfAwayFromZero, true) => (HAIR, 0),
-        (Rounding::HalfTowardZero, true) => (-HAIR, 0),
+        (Rounding::HalfAwayFromZero, true) => (EDGE_OFFSET, 0),
+        (Rounding::HalfTowardZero, true) => (-EDGE_OFFSET, 0),
         _ if rounding.is_nearest() => (0.0, 0),
-        (Rounding::Floor, _) | (Rounding::TowardZero, true) => (HAIR - 0.5, 0),
-        (Rounding::Ceiling, _) | (Rounding::AwayFromZero, true) => (0.5 - HAIR, 0),
-        _ => (HAIR - 0.5, 1),
+        (Rounding::Floor, _) | (Rounding::TowardZero, true) => (EDGE_OFFSET - 0.5, 0),
+        (Rounding::Ceiling, _) | (Rounding::AwayFromZero, true) => (0.5 - EDGE_OFFSET, 0),
+        _ => (EDGE_OFFSET - 0.5, 1),
     };
     let port = move |parts: i32| {
         let (edge, low) = if parts == 1 { (edge, own.low - spare) } else { (0.0, own.low * parts) };
@@ -197,7 +197,7 @@ fn units_by_channel(calibration: &Calibration, input: Tensor, shared: Format) ->
 }
 
 /// The most that rounding `input` by `port` moves an output of the float model, as a share of its deviation.
-fn harm(calibration: &Calibration, input: Tensor, port: &InputPort) -> f64 {
+fn output_error(calibration: &Calibration, input: Tensor, port: &InputPort) -> f64 {
     let (model, network) = (calibration.model, infer::Float::new(calibration.model));
     let count = (calibration.values(input).len() / model.shape(input).elements()).min(COMPARED_FRAMES);
     let piece = |rounded: bool, frame: usize, tensor: Tensor| {
@@ -241,8 +241,8 @@ pub fn input_port(calibration: &Calibration, input: Tensor, width: &Width) -> In
     let shared = InputPort::new(format, Vec::new());
     let by_channel = InputPort::new(format, units_by_channel(calibration, input, format));
     let gains = by_channel.units.iter().any(|unit| 2.0 * unit.scale < f64::from(format.scale));
-    let loss = if gains && calibration.frames.is_some() { harm(calibration, input, &shared) } else { 0.0 };
-    if loss > HARMLESS && 2.0 * harm(calibration, input, &by_channel) < loss { by_channel } else { shared }
+    let loss = if gains && calibration.frames.is_some() { output_error(calibration, input, &shared) } else { 0.0 };
+    if loss > HARMLESS && 2.0 * output_error(calibration, input, &by_channel) < loss { by_channel } else { shared }
 }
 
 /// For each input, the values that its first quantiser tells apart, if the model sets every format between its layers

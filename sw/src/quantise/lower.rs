@@ -166,7 +166,7 @@ impl<'a> Lowering<'a> {
         view.scale == plain.scale && view.offset == plain.offset
     }
 
-    /// Computes what the view of `tensor` has put off, so that all its channels have one scale and zero point.
+    /// Applies the scales and offsets in the view of `tensor`, so that its channels share one format.
     pub fn make_plain(&mut self, tensor: Tensor) {
         if !self.is_plain(tensor) {
             let target = self.target_for(tensor, &[tensor]);

@@ -173,7 +173,7 @@ impl Lowering<'_> {
         Some(path[1..].iter().rev().fold(whole_range(&last.tail, 8), before))
     }
 
-    /// Names the outputs, and gives each port what its view has put off.
+    /// Names the outputs, and gives each port the scales and offsets that its view still holds.
     pub fn finish_outputs(&mut self) {
         let mut outputs = self.stages().graph.outputs.clone();
         for (output, theirs) in outputs.iter_mut().zip(&self.calibration.model.outputs) {

@@ -12,7 +12,7 @@ const CHANNEL_VALUES: usize = 8;
 const CHANNEL_SHARE: f64 = 0.9;
 /// Bytes have the other sign if this share of them, zeros aside, is out of the port's range.
 const WRONG_SIGN_SHARE: f64 = 0.05;
-/// Data is too small if it spans less than this share of the port's range, and its rounding is heard.
+/// Data is too small if it spans less than this share of the port's range, and rounding it loses much.
 const SMALL_SPAN: f32 = 1.0 / 32.0;
 const HEARD: f64 = 0.1;
 /// A port of fewer bits may saturate by design, so its range alone says nothing of the data's.
@@ -42,7 +42,7 @@ fn short(value: f32) -> f32 {
 
 impl OtherUnits {
     /// What most likely puts the data right.
-    pub fn cure(&self) -> String {
+    pub fn advice(&self) -> String {
         let ([low, high], [least, most]) = (self.found, self.expected);
         let (bytes, signed_bytes) =
             (low >= 0.0 && high > 2.0 && high <= 255.0, (-128.0..0.0).contains(&low) && high <= 127.0);
@@ -106,7 +106,7 @@ pub fn saturated(port: Encoding, calibrated: Option<Range>, data: &Dataset) -> R
         tally.nonzero >= CHANNEL_VALUES && tally.far as f64 > CHANNEL_SHARE * data.values.len() as f64 / channels as f64
     };
     if telling || calibrated.is_some() {
-        if wrong_sign || total(|tally| tally.far) > FAR_SHARE * nonzero || is_small && rounding_is_heard(port, data) {
+        if wrong_sign || total(|tally| tally.far) > FAR_SHARE * nonzero || is_small && rounding_is_large(port, data) {
             return Err(OtherUnits { channel: None, found, expected });
         } else if let Some(channel) = tallies.iter().position(is_far) {
             return Err(OtherUnits {
@@ -120,7 +120,7 @@ pub fn saturated(port: Encoding, calibrated: Option<Range>, data: &Dataset) -> R
 }
 
 /// Whether the port's rounding is large beside the data's own size.
-fn rounding_is_heard(port: Encoding, data: &Dataset) -> bool {
+fn rounding_is_large(port: Encoding, data: &Dataset) -> bool {
     let (mut noise, mut signal) = (0.0, 0.0);
     for frame in (0..data.frames()).map(|index| data.frame(index)) {
         for (x, rounded) in frame.iter().zip(port.reals(&port.codes(&frame))) {

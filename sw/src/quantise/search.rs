@@ -110,7 +110,7 @@ impl Search<'_> {
     /// Where set widths cannot serve both the far frames and the others, the far ones are left to saturate.
     fn without_far_frames(&self, attempt: Attempt) -> Result<Attempt, Error> {
         let far = self.calibration.frames.as_ref().map_or(&[][..], |frames| &frames.far);
-        if far.is_empty() || attempt.check.holds_as_a_rule() {
+        if far.is_empty() || attempt.check.holds_on_usual_frames() {
             return Ok(attempt);
         }
         let mut is_usual = vec![true; self.data.frames()];
@@ -118,7 +118,7 @@ impl Search<'_> {
         let usual = self.data.select(&Vec::from_iter((0..is_usual.len()).filter(|&frame| is_usual[frame])));
         let calibration = &Calibration::new(self.calibration.model, &usual, &self.calibration.meanings)?;
         let other = Search { calibration, ..*self }.attempt(attempt.changes.clone())?;
-        let better = other.check.holds_as_a_rule() || other.check.severity() < attempt.check.severity();
+        let better = other.check.holds_on_usual_frames() || other.check.severity() < attempt.check.severity();
         Ok(if better { other } else { attempt })
     }
 
@@ -148,7 +148,7 @@ impl Search<'_> {
         // The aims that are known to fall short and to suffice.
         let (mut short, mut enough) = (f64::MAX, 0.0);
         for _ in 0..MOST_ROUNDS {
-            let attempt = self.attempt(changes(&groups, &allot(&groups, &shares, aim)))?;
+            let attempt = self.attempt(changes(&groups, &extra_bits(&groups, &shares, aim)))?;
             let severity = attempt.check.severity().max(0.1 * goal);
             if attempt.check.holds() && severity <= goal {
                 (best, enough) = (attempt, aim);
@@ -167,7 +167,7 @@ impl Search<'_> {
 }
 
 /// The extra bits for each group that should bring the sum of their `shares` down to `aim`.
-fn allot(groups: &[&[Width]], shares: &[f64], aim: f64) -> Vec<u32> {
+fn extra_bits(groups: &[&[Width]], shares: &[f64], aim: f64) -> Vec<u32> {
     let (mut extra, mut shares) = (vec![0; groups.len()], shares.to_vec());
     while shares.iter().sum::<f64>() > aim {
         let can_grow = |&at: &usize| groups[at].iter().any(|width| width.bits + extra[at] < width.setting.widest());

@@ -1,11 +1,11 @@
 //! A network in training: its weights with the optimiser's state, and the layers that only training has.
 
 use super::draws::{Purpose, draws};
-use super::intake::Intake;
+use super::preprocess::Preprocessor;
 use crate::architecture::{Architecture, Bits, Layer};
 use crate::float;
 use crate::graph::{Graph, Node, Tensor};
-use crate::kernels::{Reals, Step};
+use crate::kernels::{OptimiserStep, Reals};
 use crate::ops::{Affine, Conv, Dense, Filters};
 use crate::window::Window;
 use rand::Rng;
@@ -31,7 +31,7 @@ impl Parameters {
         Self { means: vec![0.0; values.len()], squares: vec![0.0; values.len()], values }
     }
 
-    pub fn optimise(&mut self, reals: Reals, step: Step, gradient: &[f32]) {
+    pub fn optimise(&mut self, reals: Reals, step: OptimiserStep, gradient: &[f32]) {
         reals.optimise(step, gradient, [&mut self.values, &mut self.means, &mut self.squares]);
     }
 
@@ -219,18 +219,18 @@ impl Draft {
         })
     }
 
-    /// The float model from `input` on, taking the values that `intake` takes.
-    pub(super) fn export(&self, input: Tensor, intake: &Intake) -> float::Model {
+    /// The float model from `input` on, taking the values that `preprocessor` takes.
+    pub(super) fn export(&self, input: Tensor, preprocessor: &Preprocessor) -> float::Model {
         let (draft, shape) = (self.folded(), self.shape(input));
         let foldable = draft.only_weights_read(input);
         let mut model = float::Model::new(shape);
-        if let Some(format) = intake.format {
+        if let Some(format) = preprocessor.format {
             model.push("input_codes", &[Tensor::INPUT], shape, float::Op::Quantise(format.into()));
         }
         // Zero padding comes after the offset, so no bias can stand in for it.
-        let (kept, folded) = if foldable { (1.0, intake.scale) } else { (intake.scale, 1.0) };
-        if kept != 1.0 || intake.centre != 0.0 {
-            let (scale, offset) = (vec![kept; shape.channels], vec![-intake.centre * kept; shape.channels]);
+        let (kept, folded) = if foldable { (1.0, preprocessor.scale) } else { (preprocessor.scale, 1.0) };
+        if kept != 1.0 || preprocessor.centre != 0.0 {
+            let (scale, offset) = (vec![kept; shape.channels], vec![-preprocessor.centre * kept; shape.channels]);
             model.then("input_scaling", shape, float::Op::Affine(Affine { scale, offset }));
         }
         let start = model.last();

@@ -4,12 +4,12 @@
 use super::draft::{Draft, Op};
 use super::draws::{Purpose, draws};
 use super::history::Tally;
-use super::intake::{Intake, shift};
 use super::linear::{Scratch, Share, Update};
 use super::network::{Kind, Network, Pass, Workspace};
+use super::preprocess::{Preprocessor, shift};
 use crate::data::Dataset;
 use crate::graph::Tensor;
-use crate::kernels::{Buffer, Reals, Step};
+use crate::kernels::{Buffer, OptimiserStep, Reals};
 use rand::Rng;
 use rayon::prelude::*;
 use std::sync::{Mutex, MutexGuard};
@@ -57,7 +57,7 @@ struct Group {
 /// How frames are fed to the network.
 #[derive(Clone, Copy)]
 pub struct Feed {
-    pub intake: Intake,
+    pub preprocessor: Preprocessor,
     pub shift: usize,
     pub seed: u64,
 }
@@ -111,7 +111,7 @@ impl Engine {
 
     /// Learns from one batch, after `done` others, and prepares for the next. Every frame counts alike, so the short
     /// batch that ends a pass cannot throw the weights.
-    pub fn step(&mut self, draft: &mut Draft, batch: Frames, step: Step, done: usize) -> Tally {
+    pub fn step(&mut self, draft: &mut Draft, batch: Frames, step: OptimiserStep, done: usize) -> Tally {
         let (lanes, stash_words) = (self.network.packings[0].lanes, self.network.stash_words.max(1));
         let active = batch.indices.len().div_ceil(lanes);
         let Self { network, feed, batch_size, program, groups, stash, workspaces, scratch } = self;
@@ -151,7 +151,7 @@ impl Engine {
         self.groups[..active].iter().map(|group| group.tally).sum()
     }
 
-    fn update(&mut self, draft: &mut Draft, step: Option<Step>, active: usize, next: Option<usize>) {
+    fn update(&mut self, draft: &mut Draft, step: Option<OptimiserStep>, active: usize, next: Option<usize>) {
         let programming = next.map(|next| (self.feed.seed, next));
         let update = Update { step, programming, stash: &self.stash, scratch: &self.scratch };
         let (reals, groups) = (self.network.reals, &self.groups[..active]);
@@ -221,7 +221,13 @@ fn load(network: &Network, feed: &Feed, frames: Frames, place: Option<[usize; 2]
             frames.data.read(index, frame);
         }
     }
-    network.reals.load(&network.loading, feed.intake.scaling(), loaded, &mut space.by_lane, &mut space.tensors[0]);
+    network.reals.load(
+        &network.loading,
+        feed.preprocessor.scaling(),
+        loaded,
+        &mut space.by_lane,
+        &mut space.tensors[0],
+    );
 }
 
 /// The cross-entropy of a group's scores. With the size of its `batch`, this also starts the backward pass.

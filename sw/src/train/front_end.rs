@@ -2,7 +2,7 @@
 
 use super::draft::{Draft, Grid, Op, Parameters, Weighted};
 use super::draws::{Purpose, draws};
-use super::intake::{Intake, sample, statistics, unit_scale};
+use super::preprocess::{Preprocessor, sample, statistics, unit_scale};
 use crate::architecture::Bits;
 use crate::data::Dataset;
 use crate::fixed::Format;
@@ -32,8 +32,8 @@ impl FrontEnd {
         self.window.output(array, self.maps)
     }
 
-    /// The start of a draft, up to the scaled codes, and the intake that takes the ADC's codes to the same.
-    pub(super) fn draft(&self, currents: &Dataset, output: Shape, seed: u64, rounded: bool) -> (Draft, Intake) {
+    /// The start of a draft, up to the scaled codes, and the preprocessor that takes the ADC's codes to the same.
+    pub(super) fn draft(&self, currents: &Dataset, output: Shape, seed: u64, rounded: bool) -> (Draft, Preprocessor) {
         let mut random = draws(seed, Purpose::Weights, [0, 0]);
         let range = self.levels[0]..=self.levels[self.levels.len() - 1];
         let cells = self.maps * self.window.taps() * currents.shape.channels;
@@ -63,6 +63,6 @@ impl FrontEnd {
             draft.then(name, output, op);
         }
         let format = rounded.then(|| Format::new(adc.bits(), adc.signed(), 1.0, 0));
-        (draft, Intake { centre: 0.0, scale, format })
+        (draft, Preprocessor { centre: 0.0, scale, format })
     }
 }

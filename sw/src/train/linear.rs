@@ -3,7 +3,7 @@
 use super::draft::{Grid, Weighted};
 use super::draws::{Purpose, draws};
 use super::form::Form;
-use crate::kernels::{Buffer, Channels, Correlation, Finish, Packing, Product, QUAD, Reals, Step, Term};
+use crate::kernels::{Buffer, Channels, Correlation, Finish, OptimiserStep, Packing, Product, QUAD, Reals, Term};
 use crate::window::Window;
 use rand::Rng;
 use rand_distr::StandardNormal;
@@ -55,7 +55,7 @@ pub struct Share {
 /// What an update takes from the batch.
 pub struct Update<'a> {
     /// With none, the weights are only packed.
-    pub step: Option<Step>,
+    pub step: Option<OptimiserStep>,
     /// The seed and the step to draw programming error for.
     pub programming: Option<(u64, usize)>,
     pub stash: &'a [u32],
@@ -204,7 +204,7 @@ impl Linear {
     ) {
         let mut packed = std::mem::take(&mut self.packed);
         let step = match (&layer.grid, update.step) {
-            (Grid::Levels { .. }, step) => step.map(|step| Step { rate: step.rate * LEVELS_RATE, ..step }),
+            (Grid::Levels { .. }, step) => step.map(|step| OptimiserStep { rate: step.rate * LEVELS_RATE, ..step }),
             (_, None) => None,
             (_, Some(step)) => {
                 for (filter, gradient) in packed.bias_gradient.iter_mut().enumerate() {

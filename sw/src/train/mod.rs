@@ -3,7 +3,7 @@
 //! ```
 //! use sw::architecture::{Architecture, Bits, Layer};
 //! use sw::data::Dataset;
-//! use sw::graph::Shape;
+//! use sw::graph::{Shape, Tensor};
 //! use sw::train::{Options, Recipe, train};
 //!
 //! let mut network = Architecture::new(Shape::flat(2));
@@ -29,10 +29,10 @@ mod error;
 mod form;
 mod front_end;
 mod history;
-mod intake;
 mod linear;
 mod network;
 mod norm;
+mod preprocess;
 mod recipe;
 mod rounding;
 mod run;
@@ -60,7 +60,7 @@ use crate::graph::Tensor;
 use checkpoint::{Checkpoint, Progress};
 use draft::{Draft, Op};
 use history::Plateau;
-use intake::Intake;
+use preprocess::Preprocessor;
 use run::Run;
 use std::path::PathBuf;
 use units::Units;
@@ -104,7 +104,7 @@ pub struct Trained {
 pub fn untrained(architecture: &Architecture, seed: u64) -> float::Model {
     let mut draft = Draft::new(architecture.frame());
     draft.append(architecture, seed);
-    draft.export(Tensor::INPUT, &Intake::IDENTITY)
+    draft.export(Tensor::INPUT, &Preprocessor::IDENTITY)
 }
 
 /// Whether training rounds as the hardware will.
@@ -138,9 +138,9 @@ pub fn train(
     let scaled = units.as_ref().map(|units| [train, test].map(|data| units.apply(data)));
     let [train, test] = scaled.as_ref().map_or([train, test], <[Dataset; 2]>::each_ref);
     let quantisation_aware = is_quantisation_aware(architecture, recipe, options.input_bits);
-    let (mut draft, intake) = match &options.front_end {
+    let (mut draft, preprocessor) = match &options.front_end {
         Some(front_end) => front_end.draft(train, architecture.frame(), recipe.seed, quantisation_aware),
-        None => (Draft::new(train.shape), Intake::fit(train, quantisation_aware.then_some(options.input_bits))),
+        None => (Draft::new(train.shape), Preprocessor::fit(train, quantisation_aware.then_some(options.input_bits))),
     };
     let input = draft.last();
     draft.append(architecture, recipe.seed);
@@ -155,8 +155,9 @@ pub fn train(
         seconds: 0.0,
     });
     let resumed_epochs = progress.history.len();
-    let rounding = intake.format.map(|format| (input, Format { scale: format.scale * intake.scale, ..format }));
-    let loading = if options.front_end.is_some() { Intake::IDENTITY } else { intake };
+    let rounding =
+        preprocessor.format.map(|format| (input, Format { scale: format.scale * preprocessor.scale, ..format }));
+    let loading = if options.front_end.is_some() { Preprocessor::IDENTITY } else { preprocessor };
     let mut run = Run::new(recipe, [train, test], frames, &progress.draft, loading, rounding);
     while progress.history.len() < recipe.epochs {
         // On one of the pool's threads, a step hands out its tasks with no trip through the pool's queue.
@@ -172,7 +173,7 @@ pub fn train(
         Op::Weighted(kernel) => Some(kernel.rounded()),
         _ => None,
     });
-    let model = progress.draft.export(input, &intake);
+    let model = progress.draft.export(input, &preprocessor);
     let recalls = run.recalls(&mut progress.draft);
     Ok(Trained {
         model: units.into_iter().fold(model, |model, units| units.prepend(model)),

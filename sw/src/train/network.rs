@@ -30,7 +30,7 @@ pub enum Kind {
     Add,
 }
 
-pub struct Stage {
+pub struct CompiledLayer {
     /// Where the inputs are kept.
     pub inputs: Vec<Tensor>,
     pub kind: Kind,
@@ -41,7 +41,7 @@ pub struct Network {
     pub loading: Loading,
     frame_elements: usize,
     /// By node.
-    pub stages: Vec<Stage>,
+    pub stages: Vec<CompiledLayer>,
     /// By tensor.
     pub packings: Vec<Packing>,
     /// By tensor: where it is kept. A fused ReLU shares its input's place.
@@ -170,7 +170,7 @@ impl Network {
             homes.push(if matches!(kind, Kind::Fused) { input } else { tensor });
             rectified.push(rectify);
             learns.push(matches!(kind, Kind::Linear(_) | Kind::Norm(_)) || node.inputs.iter().any(|&at| learns[at]));
-            stages.push(Stage { inputs: node.inputs.iter().map(|&tensor| homes[tensor]).collect(), kind });
+            stages.push(CompiledLayer { inputs: node.inputs.iter().map(|&tensor| homes[tensor]).collect(), kind });
         }
         Self {
             reals,
@@ -213,7 +213,7 @@ impl Network {
 
     /// By node.
     pub fn shares(&self) -> Vec<Share> {
-        let share = |stage: &Stage| match &stage.kind {
+        let share = |stage: &CompiledLayer| match &stage.kind {
             Kind::Linear(linear) => linear.share(),
             Kind::Norm(norm) => norm.share(),
             _ => Share::default(),
@@ -222,7 +222,7 @@ impl Network {
     }
 
     pub fn forward(&self, node: usize, pass: Pass, space: &mut Workspace, scratch: &mut Scratch) {
-        let (reals, Stage { inputs, kind }) = (self.reals, &self.stages[node]);
+        let (reals, CompiledLayer { inputs, kind }) = (self.reals, &self.stages[node]);
         let (earlier, later) = space.tensors.split_at_mut(node + 1);
         let (input, output) = (&*earlier[inputs[0]], &mut *later[0]);
         match kind {
@@ -253,7 +253,7 @@ impl Network {
         (share, stash): (&mut Share, &mut [u32]),
         scratch: &mut Scratch,
     ) {
-        let (reals, Stage { inputs, kind }) = (self.reals, &self.stages[node]);
+        let (reals, CompiledLayer { inputs, kind }) = (self.reals, &self.stages[node]);
         let Some(whole) = space.gradients[node + 1].take() else { return };
         for &tensor in inputs {
             let mut buffer = space.take_spare();

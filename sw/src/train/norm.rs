@@ -2,7 +2,7 @@
 
 use super::draft::{BatchNorm, VARIANCE_FLOOR};
 use super::linear::Share;
-use crate::kernels::{Line, QUAD, Reals, Step};
+use crate::kernels::{Line, OptimiserStep, QUAD, Reals};
 
 pub struct Norm {
     pub forward: Vec<Line>,
@@ -68,7 +68,7 @@ impl Norm {
     }
 
     /// Steps the optimiser, and goes back to the running statistics.
-    pub fn update(&mut self, reals: Reals, layer: &mut BatchNorm, step: Option<Step>) {
+    pub fn update(&mut self, reals: Reals, layer: &mut BatchNorm, step: Option<OptimiserStep>) {
         if let Some(step) = step {
             layer.gain.optimise(reals, step, &self.gain_gradient);
             layer.offset.optimise(reals, step, &self.offset_gradient);

@@ -1,7 +1,7 @@
 //! The `training:` section of a spec.
 
 use crate::data::{Invalid, require};
-use crate::kernels::{Level, Step};
+use crate::kernels::{Level, OptimiserStep};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -91,13 +91,13 @@ pub enum Optimiser {
 
 impl Optimiser {
     /// The update that follows `done` others.
-    pub(super) fn step(self, rate: f32, done: usize) -> Step {
+    pub(super) fn step(self, rate: f32, done: usize) -> OptimiserStep {
         match self {
-            Self::RmsProp => Step { rate, momentum: 0.0, square_decay: 0.9 },
+            Self::RmsProp => OptimiserStep { rate, momentum: 0.0, square_decay: 0.9 },
             Self::Adam => {
                 let (momentum, square_decay) = (0.9, 0.999);
                 let weight = |decay: f32| 1.0 - decay.powi((done + 1).min(1 << 20) as i32);
-                Step { rate: rate * weight(square_decay).sqrt() / weight(momentum), momentum, square_decay }
+                OptimiserStep { rate: rate * weight(square_decay).sqrt() / weight(momentum), momentum, square_decay }
             }
         }
     }

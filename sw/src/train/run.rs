@@ -5,7 +5,7 @@ use super::draft::{Draft, Op};
 use super::draws::{Purpose, draws};
 use super::engine::{Engine, Feed, Frames};
 use super::history::{Epoch, Plateau, Recall, Score, Tally};
-use super::intake::Intake;
+use super::preprocess::Preprocessor;
 use super::{Error, Recipe};
 use crate::data::Dataset;
 use crate::fixed::Format;
@@ -45,10 +45,10 @@ impl<'a> Run<'a> {
         [train, test]: [&'a Dataset; 2],
         (training_frames, validation_frames): (Vec<usize>, Vec<usize>),
         draft: &Draft,
-        intake: Intake,
+        preprocessor: Preprocessor,
         rounding: Option<(Tensor, Format)>,
     ) -> Self {
-        let feed = Feed { intake, shift: recipe.shift, seed: recipe.seed };
+        let feed = Feed { preprocessor, shift: recipe.shift, seed: recipe.seed };
         let engine = Engine::new(draft, Reals::new(recipe.level()), feed, recipe.batch_size.min(training_frames.len()));
         let order = training_frames.clone();
         Self { recipe, train, test, feed, rounding, training_frames, validation_frames, order, pass: None, engine }

@@ -1,13 +1,13 @@
 use super::draft::{Draft, Op, Parameters};
 use super::engine::{Engine, Feed, Frames};
-use super::intake::Intake;
+use super::preprocess::Preprocessor;
 use super::samples::{Stack, noise};
 use super::winograd::Winograd;
 use crate::architecture::{Architecture, Layer};
 use crate::data::Dataset;
 use crate::float;
 use crate::graph::{Shape, Tensor};
-use crate::kernels::{Channels, Level, Links, Reals, Step};
+use crate::kernels::{Channels, Level, Links, OptimiserStep, Reals};
 use crate::ops::{Activation, AveragePool, MaxPool};
 use crate::random::{cases, sketches};
 use crate::window::{Axis, Window};
@@ -41,7 +41,12 @@ impl Problem {
     }
 
     fn engine(&self, level: Level) -> Engine {
-        Engine::new(&self.draft, Reals::new(level), Feed { intake: Intake::IDENTITY, shift: 0, seed: 0 }, 2 * FRAMES)
+        Engine::new(
+            &self.draft,
+            Reals::new(level),
+            Feed { preprocessor: Preprocessor::IDENTITY, shift: 0, seed: 0 },
+            2 * FRAMES,
+        )
     }
 
     /// The mean loss of a step that moves nothing, and leaves a quarter of each gradient as its running mean: the
@@ -49,7 +54,7 @@ impl Problem {
     fn step(&self, engine: &mut Engine, draft: &mut Draft) -> f64 {
         engine.prepare(draft, Some(0));
         let batch = Frames { data: &self.data, indices: &Vec::from_iter(0..FRAMES) };
-        engine.step(draft, batch, Step { rate: 0.0, momentum: 0.5, square_decay: 0.5 }, 0).loss / FRAMES as f64
+        engine.step(draft, batch, OptimiserStep { rate: 0.0, momentum: 0.5, square_decay: 0.5 }, 0).loss / FRAMES as f64
     }
 
     fn gradients(&self, engine: &mut Engine) -> Vec<Vec<f64>> {
@@ -90,7 +95,7 @@ impl Problem {
     }
 
     fn check_loss_against_reference(&self, level: Level) {
-        let model = self.draft.export(Tensor::INPUT, &Intake::IDENTITY);
+        let model = self.draft.export(Tensor::INPUT, &Preprocessor::IDENTITY);
         let losses = self.data.labels.iter().flatten().enumerate().map(|(frame, &label)| {
             let scores = model.reference(&self.data.frame(frame)).pop().unwrap();
             scores.iter().map(|score| score.exp()).sum::<f32>().ln() - scores[label as usize]

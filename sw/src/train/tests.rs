@@ -220,7 +220,7 @@ fn the_rate_halves_after_three_epochs_without_a_rise() {
 #[test]
 fn a_shift_repeats_the_edge() {
     let mut moved = [0.0; 6];
-    intake::shift(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0], Shape::new(2, 3, 1), [1, -1], &mut moved);
+    preprocess::shift(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0], Shape::new(2, 3, 1), [1, -1], &mut moved);
     assert_eq!(moved, [2.0, 3.0, 3.0, 2.0, 3.0, 3.0]);
 }
 

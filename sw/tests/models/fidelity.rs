@@ -296,7 +296,7 @@ fn data_in_other_units_is_told_from_data_that_saturates() {
         [(false, 1.0), (true, 1.0), (false, 1.0 / 255.0)].map(|(signed, scale)| Format::new(8, signed, scale, 0));
     let outcome = |format, range| {
         let data = random_frames(Shape::flat(10), range, 100);
-        saturated(Encoding { format, units: &[] }, None, &data).map_err(|units| units.cure())
+        saturated(Encoding { format, units: &[] }, None, &data).map_err(|units| units.advice())
     };
     for (format, range, cure) in [
         (unit, [0.0, 255.0], "divide it by 255"),

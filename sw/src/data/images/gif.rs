@@ -2,19 +2,19 @@
 
 use super::Reader;
 use super::canvas::{Canvas, Disposal, Patch};
-use super::reel::{Raster, Reel};
+use super::frame_list::{FrameList, Raster};
 use crate::data::Fault;
 use gif::DisposalMethod;
 
 const OPAQUE: Option<f32> = Some(255.0);
 
-pub fn decode(file: Reader, reel: &mut Reel) -> Result<(), Fault> {
+pub fn decode(file: Reader, list: &mut FrameList) -> Result<(), Fault> {
     let mut options = gif::DecodeOptions::new();
     options.set_color_output(gif::ColorOutput::RGBA);
     options.check_frame_consistency(true);
     let mut decoder = options.read_info(file)?;
     let raster = Raster { opaque: OPAQUE, ..Raster::new(decoder.height().into(), decoder.width().into(), 8) };
-    reel.expect(&raster)?;
+    list.expect(&raster)?;
     let mut canvas = Canvas::new(raster.height, raster.width, 4);
     while let Some(frame) = decoder.read_next_frame()? {
         let patch = Patch {
@@ -29,7 +29,7 @@ pub fn decode(file: Reader, reel: &mut Reel) -> Result<(), Fault> {
                 DisposalMethod::Previous => Disposal::Restore,
             },
         };
-        reel.push(&raster, &canvas.paint(&patch)?, f64::from(frame.delay) / 100.0)?;
+        list.push(&raster, &canvas.paint(&patch)?, f64::from(frame.delay) / 100.0)?;
     }
     Ok(())
 }

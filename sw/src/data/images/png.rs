@@ -2,11 +2,11 @@
 
 use super::Reader;
 use super::canvas::{Canvas, Disposal, Patch};
-use super::reel::{Raster, Reel};
+use super::frame_list::{FrameList, Raster};
 use crate::data::Fault;
 use png::{BitDepth, BlendOp, DisposeOp};
 
-pub fn decode(file: Reader, reel: &mut Reel) -> Result<(), Fault> {
+pub fn decode(file: Reader, list: &mut FrameList) -> Result<(), Fault> {
     let mut decoder = png::Decoder::new(file);
     // Palettes and fewer bits become 8-bit values on the same scale.
     decoder.set_transformations(png::Transformations::EXPAND);
@@ -16,7 +16,7 @@ pub fn decode(file: Reader, reel: &mut Reel) -> Result<(), Fault> {
     let opaque = (channels % 2 == 0).then_some(if wide { 65535.0 } else { 255.0 });
     let raster = Raster { opaque, ..Raster::new(info.height as usize, info.width as usize, depth as u8) }
         .with_exif(info.exif_metadata.as_deref());
-    reel.expect(&raster)?;
+    list.expect(&raster)?;
     let (animation, has_cover) = (info.animation_control, info.frame_control.is_none());
     let mut raw = vec![0; reader.output_buffer_size().unwrap_or_default()];
     let mut next = || -> Result<_, Fault> {
@@ -32,7 +32,7 @@ pub fn decode(file: Reader, reel: &mut Reel) -> Result<(), Fault> {
         }
         Ok((samples, reader.info().frame_control.unwrap_or_default()))
     };
-    let Some(animation) = animation else { return reel.push(&raster, &next()?.0, 0.0) };
+    let Some(animation) = animation else { return list.push(&raster, &next()?.0, 0.0) };
     if has_cover {
         // An image for viewers that cannot animate, which is not part of the animation.
         next()?;
@@ -53,7 +53,7 @@ pub fn decode(file: Reader, reel: &mut Reel) -> Result<(), Fault> {
             },
         };
         let ticks_per_second = if control.delay_den == 0 { 100.0 } else { f64::from(control.delay_den) };
-        reel.push(&raster, &canvas.paint(&patch)?, f64::from(control.delay_num) / ticks_per_second)?;
+        list.push(&raster, &canvas.paint(&patch)?, f64::from(control.delay_num) / ticks_per_second)?;
     }
     Ok(())
 }

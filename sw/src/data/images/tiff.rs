@@ -1,7 +1,7 @@
 //! TIFF: a still, or a stack with a frame on each page.
 
 use super::Reader;
-use super::reel::{Raster, Reel};
+use super::frame_list::{FrameList, Raster};
 use crate::data::{Fault, refuse};
 use tiff::ColorType;
 use tiff::decoder::{Decoder, DecodingResult};
@@ -10,13 +10,13 @@ use tiff::tags::{SampleFormat, Tag};
 /// The bits of `NewSubfileType` that mark a thumbnail or a mask.
 const NOT_A_FRAME: u32 = 0b101;
 
-pub fn decode(file: Reader, reel: &mut Reel) -> Result<(), Fault> {
+pub fn decode(file: Reader, list: &mut FrameList) -> Result<(), Fault> {
     let mut decoder = Decoder::new(file)?;
     let description = decoder.get_tag_ascii_string(Tag::ImageDescription).unwrap_or_default();
     let mut pages = 1;
     loop {
         let is_stack = pages > 1 || decoder.more_images();
-        page(&mut decoder, reel)
+        page(&mut decoder, list)
             .map_err(|fault| if is_stack { fault.within(format!("page {pages}")) } else { fault })?;
         if !decoder.more_images() {
             return check_series(&description, pages);
@@ -26,7 +26,7 @@ pub fn decode(file: Reader, reel: &mut Reel) -> Result<(), Fault> {
     }
 }
 
-fn page(decoder: &mut Decoder<Reader>, reel: &mut Reel) -> Result<(), Fault> {
+fn page(decoder: &mut Decoder<Reader>, list: &mut FrameList) -> Result<(), Fault> {
     if decoder.find_tag_unsigned::<u32>(Tag::NewSubfileType)?.is_some_and(|kind| kind & NOT_A_FRAME != 0) {
         return Ok(());
     }
@@ -49,7 +49,7 @@ fn page(decoder: &mut Decoder<Reader>, reel: &mut Reel) -> Result<(), Fault> {
         raster.depth = "floating-point".into();
     }
     raster.opaque = has_alpha.then_some(if is_real { 1.0 } else { f32::from(bits).exp2() - 1.0 });
-    reel.expect(&raster)?;
+    list.expect(&raster)?;
     let mut decoded = DecodingResult::U8(Vec::new());
     let layout = decoder.read_image_to_buffer(&mut decoded)?;
     if decoded.as_buffer(0).byte_len() < layout.complete_len {
@@ -57,13 +57,13 @@ fn page(decoder: &mut Decoder<Reader>, reel: &mut Reel) -> Result<(), Fault> {
     }
     let (samples, planes) = (reals(decoded), layout.planes);
     if planes == 1 {
-        return reel.push(&raster, &samples, 0.0);
+        return list.push(&raster, &samples, 0.0);
     }
     let pixels = samples.len() / planes;
     let samples = Vec::from_iter((0..samples.len()).map(|at| samples[at % planes * pixels + at / planes]));
     // tifffile saves an array of three or four frames as the planes of one colour image.
     let help = "if its planes are frames, save them as greyscale pages (in tifffile, photometric='minisblack')";
-    reel.push(&raster, &samples, 0.0).map_err(|fault| Fault(format!("{}; {help}", fault.0)))
+    list.push(&raster, &samples, 0.0).map_err(|fault| Fault(format!("{}; {help}", fault.0)))
 }
 
 fn reals(decoded: DecodingResult) -> Vec<f32> {

@@ -41,7 +41,7 @@ fn leave(writer: &mut Writer, y: &Frames, Encoding { format, units }: Encoding) 
 
 /// The user's values as those that the input's format gives to their codes.
 fn enter(writer: &mut Writer, x: &Frames, Encoding { format, units }: Encoding) -> Frames {
-    // `f32` cannot hold the hair by which an edge lies off a threshold, so the way of rounding stands in for it.
+    // `f32` cannot hold the tiny distance between an edge and a threshold, so the rounding mode stands in for it.
     let (rounding, nudge) = match units.first().map(|unit| unit.zero_point - unit.zero_point.floor()) {
         None => return x.clone(),
         Some(0.0) => (Rounding::HalfEven, 0.0),

@@ -7,7 +7,7 @@ use crate::ops::resize;
 
 /// What a stream must be for an operator to take it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
-enum Takes {
+enum Requirement {
     Reals,
     /// Integer tensors too.
     Codes,
@@ -17,7 +17,7 @@ enum Takes {
 
 pub struct Operator {
     attributes: &'static [&'static str],
-    takes: Takes,
+    takes: Requirement,
     run: fn(&mut Builder, &Call) -> Outcome<Value>,
 }
 
@@ -34,7 +34,7 @@ const SHAPE_KEEPING: &str = "Abs BatchNormalization Celu Cos Div Elu Erf Exp Gel
     Softsign Sqrt Swish ThresholdedRelu";
 
 fn find(domain: &str, name: &str) -> Option<Operator> {
-    use Takes::{Anything, Codes, Reals};
+    use Requirement::{Anything, Codes, Reals};
     let operator = |attributes, takes, run| Some(Operator { attributes, takes, run });
     match (name, domain) {
         ("Quant" | "IntQuant", _) if QONNX_DOMAINS.contains(&domain) => {
@@ -135,10 +135,10 @@ impl Operator {
     pub fn run(&self, builder: &mut Builder, call: &Call) -> Outcome<Value> {
         for input in call.inputs.iter().flatten() {
             match input {
-                Value::Stream(Stream { softmax: Some((softmax, _)), .. }) if self.takes < Takes::Anything => {
+                Value::Stream(Stream { softmax: Some((softmax, _)), .. }) if self.takes < Requirement::Anything => {
                     refuse!("it reads {softmax}, which is supported only as the last layer");
                 }
-                Value::Stream(x) if x.codes.is_some() && self.takes < Takes::Codes => {
+                Value::Stream(x) if x.codes.is_some() && self.takes < Requirement::Codes => {
                     refuse!("arithmetic on integer tensors is not supported; dequantise or cast them first");
                 }
                 _ => {}

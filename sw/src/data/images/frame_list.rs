@@ -68,7 +68,7 @@ pub struct Decoded {
 }
 
 /// Collects a file's frames.
-pub struct Reel<'a> {
+pub struct FrameList<'a> {
     shape: Shape,
     budget: &'a Budget,
     values: Values,
@@ -77,7 +77,7 @@ pub struct Reel<'a> {
     delays: Vec<f64>,
 }
 
-impl<'a> Reel<'a> {
+impl<'a> FrameList<'a> {
     pub fn new(shape: Shape, budget: &'a Budget) -> Self {
         Self { shape, budget, values: Values::default(), depth: None, delays: Vec::new() }
     }

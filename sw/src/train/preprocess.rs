@@ -14,7 +14,7 @@ const OFF_CENTRE: f64 = 1.5;
 
 /// `(value - centre) * scale`, after rounding to `format`.
 #[derive(Clone, Copy, Debug)]
-pub struct Intake {
+pub struct Preprocessor {
     pub centre: f32,
     /// A power of two, so that folding it into weights is exact.
     pub scale: f32,
@@ -41,7 +41,7 @@ pub fn unit_scale(mean: f64, deviation: f64) -> f32 {
     if size > 0.0 { (-size.log2().round().clamp(-100.0, 100.0)).exp2() as f32 } else { 1.0 }
 }
 
-impl Intake {
+impl Preprocessor {
     pub const IDENTITY: Self = Self { centre: 0.0, scale: 1.0, format: None };
 
     /// With `bits`, frames are rounded to codes of that width.
