@@ -38,7 +38,7 @@ class Graph:
         return str(self.nodes[-1].output[0])
 
     def model(self, shape: list[int]) -> onnx.ModelProto:
-        ports = [("x", ["n", *shape]), (self.nodes[-1].output[0], None)]
+        ports: list[tuple[str, list[str | int] | None]] = [("x", ["n", *shape]), (self.nodes[-1].output[0], None)]
         inputs, outputs = ([helper.make_tensor_value_info(name, TensorProto.FLOAT, dims)] for name, dims in ports)
         graph = helper.make_graph(self.nodes, "drawn", inputs, outputs, self.constants)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13), helper.make_opsetid(QONNX, 1)], ir_version=8)
@@ -117,8 +117,8 @@ def execute(model: onnx.ModelProto, x: Array) -> Array:
         else:
             first, *rest = node.input
             shapes = {first: values[first].shape, node.output[0]: None}
-            ports = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)] for name, shape in shapes.items()]
-            alone = helper.make_graph([node], "alone", *ports, [numpy_helper.from_array(values[name], name) for name in rest])
+            x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, shape) for name, shape in shapes.items())
+            alone = helper.make_graph([node], "alone", [x], [y], [numpy_helper.from_array(values[name], name) for name in rest])
             values[node.output[0]] = run(helper.make_model(alone, opset_imports=model.opset_import, ir_version=8), values[first])
         values[node.output[0]] = np.asarray(values[node.output[0]], np.float32)
     return values[model.graph.output[0].name]
