@@ -11,7 +11,7 @@ use std::process::Command;
 use sw::data::Dataset;
 use sw::infer;
 use sw::onnx::{Error, Imported, Ports, Preprocessing, export_fixed, export_float, import};
-use sw::quantise::{Meaning, Precision};
+use sw::quantise::{Meaning, Precision, random_frames};
 use sw::random::{drawn, sketches};
 
 const CONFORMANCE_DATA: &str = "/usr/share/libonnx-testdata/data";
@@ -88,6 +88,8 @@ fn onnx_runtime_runs_both_exports() {
             sw::quantise::quantise(&float, &data, &precision, &[Meaning::Values]).unwrap(),
             Ports::channels_last(&float),
         );
+        // Enough frames that one which tips over an edge is under a hundredth of the outputs.
+        let data = random_frames(data.shape, data.values.range(), 128);
         let inputs: Vec<f32> = (0..data.frames()).flat_map(|at| data.frame(at)).collect();
         let exports = [
             ("float", export_float(&float, &ports), infer::Float::new(&float).outputs(&data)),
