@@ -74,8 +74,12 @@ impl Values {
 
     /// The least and the greatest value.
     pub fn range(&self) -> [f32; 2] {
-        fn range<T: Copy + Into<f32>>(values: &[T]) -> [f32; 2] {
-            values.iter().fold([f32::MAX, f32::MIN], |[low, high], &x| [low.min(x.into()), high.max(x.into())])
+        // Compared in their own type, so that a loop over bytes takes a vector at a time.
+        fn range<T: Copy + PartialOrd + Into<f32>>(values: &[T]) -> [f32; 2] {
+            let Some(&first) = values.first() else { return [f32::MAX, f32::MIN] };
+            let widen = |(low, high): (T, T), &x: &T| (if x < low { x } else { low }, if x > high { x } else { high });
+            let (low, high) = values.iter().fold((first, first), widen);
+            [low.into(), high.into()]
         }
         each_form!(self, vector => range(vector))
     }

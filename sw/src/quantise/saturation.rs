@@ -14,7 +14,7 @@ const CHANNEL_SHARE: f64 = 0.9;
 const WRONG_SIGN_SHARE: f64 = 0.05;
 /// Data is too small if it spans less than this share of the port's range, and rounding it loses much.
 const SMALL_SPAN: f32 = 1.0 / 32.0;
-const HEARD: f64 = 0.1;
+const LARGE_ROUNDING: f64 = 0.1;
 /// A port of fewer bits may saturate by design, so its range alone says nothing of the data's.
 const TELLING_BITS: u32 = 6;
 
@@ -81,7 +81,10 @@ pub fn saturated(port: Encoding, calibrated: Option<Range>, data: &Dataset) -> R
         (0..channels).map(|at| (held(at), usual(at), port.unit(at).scale as f32)).collect();
     let mut tallies = vec![Tally { range: EMPTY, nonzero: 0, saturated: 0, far: 0 }; channels];
     let mut frame = vec![0.0; data.shape.elements()];
-    for index in 0..data.frames() {
+    // Data that every channel holds whole has nothing to count.
+    let found = data.values.range();
+    let is_held = limits.iter().all(|&([low, high], ..)| low <= found[0] && found[1] <= high);
+    for index in 0..if is_held { 0 } else { data.frames() } {
         data.read(index, &mut frame);
         for pixel in frame.chunks(channels) {
             for ((tally, &([low, high], [least, most], step)), &x) in tallies.iter_mut().zip(&limits).zip(pixel) {
@@ -93,7 +96,6 @@ pub fn saturated(port: Encoding, calibrated: Option<Range>, data: &Dataset) -> R
         }
     }
     let total = |count: fn(&Tally) -> usize| tallies.iter().map(count).sum::<usize>() as f64;
-    let found = tallies.iter().fold(EMPTY, |all, tally| union(all, tally.range));
     let expected = limits.iter().fold(EMPTY, |all, limits| union(all, limits.1));
     let (nonzero, saturated) = (total(|tally| tally.nonzero), total(|tally| tally.saturated));
 
@@ -127,5 +129,5 @@ fn rounding_is_large(port: Encoding, data: &Dataset) -> bool {
             (noise, signal) = (noise + f64::from(x - rounded).powi(2), signal + f64::from(*x).powi(2));
         }
     }
-    noise > HEARD * HEARD * signal
+    noise > LARGE_ROUNDING * LARGE_ROUNDING * signal
 }
