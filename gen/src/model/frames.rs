@@ -45,7 +45,7 @@ fn by_input<'a, Op>(graph: &'a Graph<Op>, data: &'a Dataset) -> impl Iterator<It
 
 /// The least and the greatest value of each input.
 pub(super) fn input_ranges(model: &float::Model, data: &Dataset) -> Vec<[f32; 2]> {
-    by_input(model, data).map(|input| quantise::input_range(&input)).collect()
+    by_input(model, data).map(|input| input.values.range()).collect()
 }
 
 /// `calibrated` holds the range of each input's real calibration frames, or is empty.

@@ -1,6 +1,6 @@
 //! The input ports' codes, and stand-ins for data.
 
-use super::calibrate::{Calibration, EMPTY, Range, has_whole_numbers, magnitude, moments, overall, sample, union};
+use super::calibrate::{Calibration, Range, has_whole_numbers, magnitude, moments, overall, sample, union};
 use super::exact::Multiples;
 use super::format::{Histogram, spanning};
 use super::fuse::{Stage, Step, apply, uniform};
@@ -88,16 +88,11 @@ fn with_room_for_tails(values: &[f32], range: Range) -> Range {
 
 /// One format of `bits` for a network's input. Whole numbers that fit are their own codes.
 pub fn input_format(data: &Dataset, bits: u32) -> Format {
-    let range = input_range(data);
+    let range = data.values.range();
     raw_format(range, bits).filter(|_| has_whole_numbers(data, 0..data.shape.elements())).unwrap_or_else(|| {
         let frames = sample(data, (SAMPLED_VALUES / data.shape.elements()).max(1));
         fitted_format(&(0..frames.frames()).flat_map(|index| frames.frame(index)).collect::<Vec<_>>(), range, bits)
     })
-}
-
-/// The least and the greatest of all values.
-pub fn input_range(data: &Dataset) -> Range {
-    (0..data.frames()).flat_map(|index| data.frame(index)).fold(EMPTY, |range, x| union(range, [x, x]))
 }
 
 /// The stage that quantises the input before anything else reads it, and its steps as far as that quantiser.

@@ -28,7 +28,7 @@ pub(crate) mod target;
 pub use calibrate::FarValue;
 pub use check::{Check, Finding, Measure};
 pub use hold_out::hold_out;
-pub use input::{input_format, input_range, own_input_range, random_frames};
+pub use input::{input_format, own_input_range, random_frames};
 pub use measure::{LayerError, measure};
 pub use output::Meaning;
 pub use precision::{Change, DEFAULT_BITS, LayerPrecision, Precision, Setting};

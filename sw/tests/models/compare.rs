@@ -3,12 +3,7 @@
 use sw::data::Dataset;
 use sw::fixed;
 use sw::float::{Model, Op};
-use sw::graph::Shape;
 use sw::quantise::{Meaning, Precision};
-
-pub fn frames(shape: Shape, values: Vec<f32>) -> Dataset {
-    Dataset { shape, values: values.into(), labels: None, classes: Vec::new() }
-}
 
 /// With one scale for all outputs.
 pub fn quantise(model: &Model, data: &Dataset, precision: &Precision) -> Result<fixed::Model, sw::quantise::Error> {

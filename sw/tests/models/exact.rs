@@ -1,6 +1,5 @@
 //! Quantised networks whose arithmetic is exact in `f32`. Fixed point must give their very values.
 
-use crate::compare::frames;
 use proptest::prelude::*;
 use sw::data::Dataset;
 use sw::fixed::{Format, Quantiser, Rounding};
@@ -133,7 +132,7 @@ fn data(shape: Shape, on_thresholds: bool) -> [Dataset; 2] {
     let all = random_frames(shape, [-3.0, 3.0], 64);
     let values = |frames: std::ops::Range<usize>| frames.flat_map(|at| all.frame(at));
     let snap = |x: f32| if on_thresholds { (x * 16.0).round() / 16.0 } else { x };
-    [0..32, 32..64].map(|range| frames(shape, values(range).map(snap).collect()))
+    [0..32, 32..64].map(|range| Dataset::unlabelled(shape, values(range).map(snap).collect()))
 }
 
 proptest! {
@@ -163,6 +162,6 @@ fn a_sign_is_one_bit_and_zero_is_positive() {
     let calibration = random_frames(float.frame(), [-1.0, 1.0], 8);
     let fixed = quantise(&float, &calibration, &Precision::default(), &[Meaning::Values]).unwrap();
     assert_eq!(fixed.input(0).format.bits(), 1);
-    let signs = infer::Fixed::new(&fixed).reals(&frames(float.frame(), vec![-1e-6, 0.0, 1e-6, -300.0]));
+    let signs = infer::Fixed::new(&fixed).reals(&Dataset::unlabelled(float.frame(), vec![-1e-6, 0.0, 1e-6, -300.0]));
     assert_eq!(signs, [-1.0, 1.0, 1.0, -1.0]);
 }

@@ -1,6 +1,5 @@
 //! The check of fixed point against float, and the search for widths.
 
-use crate::compare::frames;
 use proptest::prelude::*;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -97,7 +96,7 @@ proptest! {
                 let (mean, deviation) = features[at % features.len()];
                 mean + deviation * if heavy_tails && at % 997 == 0 { 25f32.copysign(x) } else { x }
             };
-            frames(model.frame(), normal(seed, 4000 * features.len()).into_iter().enumerate().map(value).collect())
+            Dataset::unlabelled(model.frame(), normal(seed, 4000 * features.len()).into_iter().enumerate().map(value).collect())
         };
         let fitted = fitted(&model, &data(1), &Precision::default(), Meaning::Values)?;
         let error = worst_error(&model, &fitted, &data(if heavy_tails { 1 } else { 2 }));
@@ -145,7 +144,7 @@ fn an_alarm_that_was_calibrated_on_quiet_data_can_fire() {
         push(&mut model, "alarm", Op::Activation(function));
         let quiet = random_frames(model.frame(), [-1.0, 1.0], 256);
         let fitted = fitted(&model, &quiet, &Precision::default(), Meaning::Values).unwrap();
-        let loud = frames(model.frame(), (0..=100).flat_map(|level| [level as f32 / 100.0; 16]).collect());
+        let loud = Dataset::unlabelled(model.frame(), (0..=100).flat_map(|level| [level as f32 / 100.0; 16]).collect());
         assert!(
             Fixed::new(&fitted.model).reals(&loud).last() > Some(&0.99) && worst_error(&model, &fitted, &loud) < 0.05
         );
@@ -158,9 +157,9 @@ fn a_missing_value_marker_spoils_no_other_frame_or_is_named() {
     let with = |marker: f32| {
         let mut values = normal(1, 16_000);
         values[8 * 1234 + 5] = marker;
-        frames(model.frame(), values)
+        Dataset::unlabelled(model.frame(), values)
     };
-    let others = frames(model.frame(), normal(2, 4000));
+    let others = Dataset::unlabelled(model.frame(), normal(2, 4000));
     for precision in [Precision::default(), Precision::uniform(8)] {
         for marker in [-99.0, -9999.0, 1e9] {
             match fitted(&model, &with(marker), &precision, Meaning::Values) {
@@ -224,7 +223,7 @@ fn a_rare_class_is_kept() {
     let filters = Filters { weights: vec![0.0, 0.0, 1.0, -1.0], bias: vec![0.0, -0.012], steps: None };
     model.push("scores", &[Tensor::INPUT], Shape::flat(2), Op::Dense(Dense { filters }));
     let pair = |(frame, x): (usize, f32)| [x + if frame % 250 == 0 { 0.016 } else { -0.5 }, x];
-    let data = frames(model.frame(), normal(1, 10_000).into_iter().enumerate().flat_map(pair).collect());
+    let data = Dataset::unlabelled(model.frame(), normal(1, 10_000).into_iter().enumerate().flat_map(pair).collect());
     let scores = Meaning::Scores { classes: 2 };
     let narrow = fitted(&model, &data, &Precision::uniform(8), scores).unwrap().check;
     assert_eq!(
@@ -241,8 +240,8 @@ fn rare_events_calibrate_wherever_they_lie() {
     for frame in 0..8 {
         let mut values = normal(1, 800);
         values[4 * frame] = 40.0;
-        let [train, test] = hold_out(&model, &frames(model.frame(), values), None).unwrap().unwrap();
-        assert_eq!(sw::quantise::input_range(&train)[1], 40.0);
+        let [train, test] = hold_out(&model, &Dataset::unlabelled(model.frame(), values), None).unwrap().unwrap();
+        assert_eq!(train.values.range()[1], 40.0);
         assert!(test.frames() >= 75 && train.frames() + test.frames() == 200);
     }
     assert!(hold_out(&model, &random_frames(model.frame(), [0.0, 1.0], 63), None).unwrap().is_none());

@@ -1,4 +1,4 @@
-use crate::compare::{assert_close, frames, quantise, rounds};
+use crate::compare::{assert_close, quantise, rounds};
 use proptest::prelude::*;
 use prost::Message;
 use rand::seq::{IndexedMutRandom, IndexedRandom};
@@ -6,6 +6,7 @@ use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use std::fs;
 use std::path::Path;
+use sw::data::Dataset;
 use sw::fixed::{Format, Rounding};
 use sw::float::{self, Op};
 use sw::graph::Shape;
@@ -100,7 +101,7 @@ proptest! {
         prop_assume!(!model.nodes.iter().any(|node| is_spelt_out(&node.op)));
         let Imported { model: again, ports, .. } = open(&exported(&model))?;
         let inputs: Vec<f32> = (0..data.frames()).flat_map(|at| data.frame(at)).collect();
-        let outputs = Float::new(&again).outputs(&frames(again.frame(), ports.inputs[0].to_stream(&inputs)));
+        let outputs = Float::new(&again).outputs(&Dataset::unlabelled(again.frame(), ports.inputs[0].to_stream(&inputs)));
         assert_close(&ports.outputs[0].from_stream(&outputs), &Float::new(&model).outputs(&data), rounds(&model), "the outputs");
     }
 

@@ -1,7 +1,7 @@
 //! Agreement with ONNX's conformance cases and with ONNX Runtime. The scripts in `peer` exchange `NAME.onnx` files
 //! with their inputs, `NAME.x`, and outputs, `NAME.y`, as raw `f32`.
 
-use crate::compare::{assert_close, fixed_outputs, frames, quantise, relative_error, rounds};
+use crate::compare::{assert_close, fixed_outputs, quantise, relative_error, rounds};
 use crate::fidelity::{fitted, worst_share};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
@@ -34,7 +34,7 @@ fn read(model: &Path, extension: &str) -> Vec<f32> {
 fn check(path: &Path) -> Result<(Imported, Dataset, Vec<f32>), Error> {
     let imported = import(path, &Preprocessing::default())?;
     let Imported { model, ports, .. } = &imported;
-    let data = frames(model.frame(), ports.inputs[0].to_stream(&read(path, "x")));
+    let data = Dataset::unlabelled(model.frame(), ports.inputs[0].to_stream(&read(path, "x")));
     let outputs: Vec<f32> = (0..data.frames()).flat_map(|at| model.reference(&data.frame(at)).pop().unwrap()).collect();
     assert_close(&ports.outputs[0].from_stream(&outputs), &read(path, "y"), rounds(model), &path.display().to_string());
     Ok((imported, data, outputs))
@@ -116,7 +116,8 @@ fn hard_numbers_agree_with_their_own_runtimes() {
     assert_eq!(models(folder.path()).len(), 400);
     for path in models(folder.path()) {
         let Imported { model, ports, .. } = import(&path, &Preprocessing::default()).unwrap();
-        let [all, test] = ["c", "x"].map(|set| frames(model.frame(), ports.inputs[0].to_stream(&read(&path, set))));
+        let [all, test] =
+            ["c", "x"].map(|set| Dataset::unlabelled(model.frame(), ports.inputs[0].to_stream(&read(&path, set))));
         let fixed = fitted(&model, &all, &Precision::default(), Meaning::Values).unwrap().model;
         let (found, expected) = (fixed_outputs(&fixed, &test), ports.outputs[0].to_stream(&read(&path, "y")));
         if path.file_name().unwrap().to_string_lossy().starts_with("exact") {
