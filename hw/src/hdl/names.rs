@@ -22,6 +22,9 @@ const KEYWORDS: &str = "accept_on alias always always_comb always_ff always_latc
     trireg type typedef union unique unique0 unsigned until until_with untyped use uwire var vectored virtual void \
     wait wait_order wand weak weak0 weak1 while wildcard wire with within wone wor wreal xnor xor";
 
+/// Leaves room for a prefix and a suffix in the name of a file.
+const MAX_WISH: usize = 128;
+
 /// A legal Verilog name that resembles `text`, and holds no doubled underscore.
 pub fn identifier(text: &str) -> String {
     let words: Vec<_> = text.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
@@ -50,7 +53,7 @@ pub struct Names {
 
 impl Names {
     pub fn claim(&mut self, wish: &str) -> String {
-        let stem = identifier(wish);
+        let stem = identifier(&String::from_iter(wish.chars().take(MAX_WISH)));
         let mut name = stem.clone();
         while self.taken.contains_key(&name.to_ascii_lowercase()) {
             let number = self.taken.entry(stem.to_ascii_lowercase()).or_default();
