@@ -14,6 +14,7 @@ pub mod quantise;
 pub mod random;
 pub mod sensor;
 pub mod store;
+mod tflite;
 pub mod train;
 pub mod validate;
 pub mod window;

@@ -8,8 +8,8 @@ use systole::{Error, Frames, Result};
 
 #[derive(clap::Args)]
 pub struct Network {
-    /// A YAML spec, or an ONNX model
-    #[arg(value_name = "SPEC.yaml|MODEL.onnx")]
+    /// A YAML spec, or an ONNX or TensorFlow Lite model
+    #[arg(value_name = "SPEC.yaml|MODEL.onnx|MODEL.tflite")]
     source: PathBuf,
     /// Frames that calibrate a model or train a spec, in place of the spec's own
     #[arg(long, value_name = "FILE")]
@@ -26,6 +26,9 @@ pub struct Network {
     /// See --input-scale
     #[arg(long, value_name = "OFFSET", value_delimiter = ',', allow_hyphen_values = true)]
     input_offset: Vec<f32>,
+    /// A model's height and width, or its length; with NAME=, that input's alone
+    #[arg(long, value_name = "[NAME=]H,W", value_parser = size)]
+    input_size: Vec<(String, Vec<u32>)>,
     /// Set any key of the spec, as in training.epochs=5
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
@@ -43,6 +46,7 @@ impl Network {
                 document.put(&format!("input.{key}"), values.clone())?;
             }
         }
+        self.input_size.iter().try_for_each(|(key, lengths)| document.put(key, lengths.clone()))?;
         for setting in &self.set {
             let (key, value) =
                 setting.split_once('=').ok_or_else(|| Error::input(format!("--set {setting}: expected KEY=VALUE")))?;
@@ -50,6 +54,14 @@ impl Network {
         }
         Ok(document)
     }
+}
+
+/// The spec's key and its lengths.
+fn size(text: &str) -> std::result::Result<(String, Vec<u32>), &'static str> {
+    let named = text.rsplit_once('=').map(|(name, lengths)| (format!("input.size.{name}"), lengths));
+    let (key, lengths) = named.unwrap_or(("input.size".into(), text));
+    let lengths: Option<_> = lengths.split([',', 'x', 'X']).map(|length| length.trim().parse().ok()).collect();
+    Ok((key, lengths.ok_or("expected a length, or a height and a width, as in 120,160")?))
 }
 
 pub fn targets() -> PossibleValuesParser {

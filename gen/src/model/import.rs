@@ -7,17 +7,16 @@ use crate::progress::Progress;
 use crate::spec::{ModelFile, OutputKind, Spec};
 use sw::data::{Dataset, Provenance, Samples, Source};
 use sw::float::Op;
-use sw::onnx::{Imported, Preprocessing};
+use sw::onnx::Imported;
 use sw::ops::Activation;
 use sw::quantise::{Meaning, hold_out, own_input_range, random_frames};
 
 const RANDOM_FRAMES: usize = 128;
 
 pub fn read(file: &ModelFile) -> Result<Imported> {
-    let preprocessing = Preprocessing { scale: file.scale.clone(), offset: file.offset.clone() };
     let imported = match &file.bytes {
-        Some(bytes) => sw::onnx::import_bytes(bytes.to_vec(), &file.path, &preprocessing),
-        None => sw::onnx::import(&file.path, &preprocessing),
+        Some(bytes) => sw::onnx::import_bytes(bytes.to_vec(), &file.path, &file.preprocessing),
+        None => sw::onnx::import(&file.path, &file.preprocessing),
     };
     imported.map_err(Error::input)
 }

@@ -37,13 +37,10 @@ pub struct Document {
 pub const EXAMPLE: &str = include_str!("motion.yaml");
 
 impl Document {
-    /// Reads a YAML spec. An ONNX model stands for a spec that names it.
+    /// Reads a YAML spec. A trained model stands for a spec that names it.
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path).at(path)?;
-        if path
-            .extension()
-            .is_some_and(|extension| ["onnx", "qonnx"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
-        {
+        if sw::onnx::is_model(path) {
             return Ok(Self::of_model(path));
         }
         let mut bytes = Vec::new();
@@ -55,7 +52,7 @@ impl Document {
                 path.display(),
                 yaml::MAX_BYTES >> 10
             ))
-            .help("Systole builds from a YAML spec, or from a model whose name ends in .onnx"));
+            .help("Systole builds from a YAML spec, or from a model whose name ends in .onnx or .tflite"));
         }
         Self::parse(path, &text)
     }
@@ -68,7 +65,7 @@ impl Document {
         Ok(document)
     }
 
-    /// The spec for an ONNX model whose `bytes` are in memory, as if they were the file at `path`.
+    /// The spec for an ONNX or TensorFlow Lite model whose `bytes` are in memory, as if they were the file at `path`.
     pub fn onnx(path: &Path, bytes: impl Into<Arc<[u8]>>) -> Self {
         Self { model: Some(bytes.into()), ..Self::of_model(path) }
     }
@@ -100,12 +97,13 @@ impl Document {
 
     /// Sets a key to a value; null removes it.
     pub fn put(&mut self, key: &str, value: impl Into<Value>) -> Result<()> {
-        let key = Key::parse(key);
+        let value = value.into();
+        let key = Key::of_setting(key, &value);
         let absent = || {
             Error::input(format!("the spec has no place for `{key}`"))
                 .help("lists count from 0, as in layers[0].conv.filters")
         };
-        *key.make(&mut self.tree).filter(|_| !key.0.is_empty()).ok_or_else(absent)? = value.into();
+        *key.make(&mut self.tree).filter(|_| !key.0.is_empty()).ok_or_else(absent)? = value;
         self.overridden.push(key);
         Ok(())
     }

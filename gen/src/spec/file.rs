@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use sw::data::Source;
+use sw::onnx::Size;
 use sw::sensor::Sensor;
 use sw::train::Recipe;
 
@@ -22,7 +23,7 @@ pub struct File {
     pub data: Option<Source>,
     /// The network to train.
     pub layers: Option<Vec<LayerEntry>>,
-    /// A trained ONNX or QONNX model, in place of `layers`.
+    /// A trained ONNX, QONNX or TensorFlow Lite model, in place of `layers`.
     pub model: Option<PathBuf>,
     pub training: Option<Recipe>,
     pub precision: Option<Precision>,
@@ -42,6 +43,8 @@ pub struct Input {
     pub offset: Option<ByChannel>,
     /// Calibrates a model on random values from `[low, high]`, when there is no data.
     pub range: Option<[f32; 2]>,
+    /// Sets a model's free height and width, or its length, or replaces fixed ones.
+    pub size: Option<Size>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]

@@ -3,6 +3,9 @@
 use serde_json::Value;
 use std::fmt;
 
+/// The sections whose keys are the user's names.
+const BY_NAME: [&str; 3] = ["precision.layers", "hardware.layers", "input.size"];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Segment {
     Field(String),
@@ -16,6 +19,19 @@ impl Key {
     /// Reads `layers[2].conv` or `layers.2.conv`.
     pub fn parse(text: &str) -> Self {
         Self::default().join(text)
+    }
+
+    /// The same for a key that is set to `value`. The name of a layer or an input is one step, whatever is in it.
+    pub fn of_setting(text: &str, value: &Value) -> Self {
+        let split = |section: &'static str| Some((section, text.trim().strip_prefix(section)?.strip_prefix('.')?));
+        let Some((section, rest)) = BY_NAME.into_iter().find_map(split) else { return Self::parse(text) };
+        let is_field = |field: &str| match value {
+            Value::Null => ["weights", "activations", "multipliers"].contains(&field),
+            _ => !value.is_object(),
+        };
+        let last = rest.rsplit_once('.').filter(|(_, field)| section.ends_with("layers") && is_field(field));
+        let (name, field) = last.unwrap_or((rest, ""));
+        Self::parse(section).field(name).join(field)
     }
 
     pub fn join(&self, text: &str) -> Self {

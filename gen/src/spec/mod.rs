@@ -21,6 +21,7 @@ use std::sync::Arc;
 use sw::architecture::{Architecture, Bits, Layer};
 use sw::data::{Invalid, Source};
 use sw::graph::Shape;
+use sw::onnx::Preprocessing;
 use sw::quantise::{self, DEFAULT_BITS, Precision};
 use sw::sensor::{Levels, Sensor};
 use sw::train::{Recipe, is_quantisation_aware};
@@ -68,9 +69,8 @@ pub struct ModelFile {
     /// The file's contents, if they are in memory.
     #[serde(skip)]
     pub bytes: Option<Arc<[u8]>>,
-    /// The model takes `value * scale + offset`; each is empty, or has one entry, or one for each channel.
-    pub scale: Vec<f32>,
-    pub offset: Vec<f32>,
+    #[serde(flatten)]
+    pub preprocessing: Preprocessing,
     /// For calibration on random values.
     pub range: Option<[f32; 2]>,
 }
@@ -171,7 +171,8 @@ impl Layers {
         let layers = file.layers.ok_or_else(|| {
             Key::default().mistake("needs `layers`, or a trained `model`").help("`systole init` writes a starter spec")
         })?;
-        let Input { height, width, channels, scale, offset, range } = file.input.unwrap_or_default();
+        let Input { height, width, channels, scale, offset, range, size } = file.input.unwrap_or_default();
+        forbid([("input.size", size.is_some())], "this is for a trained `model`; set `height` and `width`")?;
         let for_models =
             [("input.scale", scale.is_some()), ("input.offset", offset.is_some()), ("input.range", range.is_some())];
         forbid(for_models, "this is for a trained `model`; training scales the data by itself")?;
@@ -225,13 +226,15 @@ impl Layers {
 
 impl ModelFile {
     fn new(path: PathBuf, file: File, data: Option<&Source>) -> Result<Self, Mistake> {
-        let Input { height, width, channels, scale, offset, range } = file.input.unwrap_or_default();
+        let Input { height, width, channels, scale, offset, range, size } = file.input.unwrap_or_default();
+        forbid(
+            [("input.height", height.is_some()), ("input.width", width.is_some())],
+            "this is for a network to train; the size of a `model` is set by `size: [HEIGHT, WIDTH]`",
+        )?;
         let for_layers = [
             ("layers", file.layers.is_some()),
             ("training", file.training.is_some()),
             ("sensor", file.sensor.is_some()),
-            ("input.height", height.is_some()),
-            ("input.width", width.is_some()),
             ("input.channels", channels.is_some()),
             ("data.motion", data.is_some_and(|data| data.motion.is_some())),
         ];
@@ -244,13 +247,8 @@ impl ModelFile {
         if range.is_some_and(|[low, high]| low >= high) {
             return Err(Key::parse("input.range").mistake("the low end must be below the high end"));
         }
-        Ok(Self {
-            path,
-            bytes: None,
-            scale: scale.map(Vec::from).unwrap_or_default(),
-            offset: offset.map(Vec::from).unwrap_or_default(),
-            range,
-        })
+        let [scale, offset] = [scale, offset].map(|values| values.map(Vec::from).unwrap_or_default());
+        Ok(Self { path, bytes: None, preprocessing: Preprocessing { scale, offset, size }, range })
     }
 }
 

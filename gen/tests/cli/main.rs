@@ -5,6 +5,7 @@ mod board;
 mod build;
 mod controls;
 mod data;
+mod formats;
 mod judge;
 mod library;
 mod numbers;

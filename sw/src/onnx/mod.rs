@@ -6,5 +6,7 @@ mod port;
 pub mod proto;
 
 pub use export::{export_fixed, export_float};
-pub use import::{Error, Imported, Preprocessing, Unsupported, import, import_bytes, weight_files};
+pub use import::{
+    Error, Imported, Lengths, Preprocessing, Size, Unsupported, import, import_bytes, is_model, weight_files,
+};
 pub use port::{Port, Ports};

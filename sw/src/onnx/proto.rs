@@ -14,6 +14,29 @@ pub struct Model {
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opsets: Vec<Opset>,
+    #[prost(message, repeated, tag = "25")]
+    pub functions: Vec<Function>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub struct Function {
+    #[prost(string, tag = "1")]
+    pub name: String,
+    #[prost(string, repeated, tag = "4")]
+    pub inputs: Vec<String>,
+    #[prost(string, repeated, tag = "5")]
+    pub outputs: Vec<String>,
+    #[prost(message, repeated, tag = "7")]
+    pub nodes: Vec<Node>,
+    #[prost(message, repeated, tag = "9")]
+    pub opsets: Vec<Opset>,
+    #[prost(string, tag = "10")]
+    pub domain: String,
+    /// The attributes that a call may leave out.
+    #[prost(message, repeated, tag = "11")]
+    pub defaults: Vec<Attribute>,
+    #[prost(string, tag = "13")]
+    pub overload: String,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -54,6 +77,19 @@ pub struct Node {
     pub attributes: Vec<Attribute>,
     #[prost(string, tag = "7")]
     pub domain: String,
+    /// Which of the functions of this name it calls.
+    #[prost(string, tag = "8")]
+    pub overload: String,
+}
+
+pub fn is_standard(domain: &str) -> bool {
+    ["", "ai.onnx"].contains(&domain)
+}
+
+impl Node {
+    pub fn is_standard(&self) -> bool {
+        is_standard(&self.domain)
+    }
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -74,6 +110,39 @@ pub struct Attribute {
     pub ints: Vec<i64>,
     #[prost(enumeration = "Kind", tag = "20")]
     pub kind: i32,
+    /// In a function: the attribute of the call that gives its value.
+    #[prost(string, tag = "21")]
+    pub reference: String,
+}
+
+impl Attribute {
+    pub fn new(name: &str, value: impl Into<Self>) -> Self {
+        Self { name: name.into(), ..value.into() }
+    }
+}
+
+impl From<i64> for Attribute {
+    fn from(int: i64) -> Self {
+        Self { kind: Kind::Int.into(), int: Some(int), ..Self::default() }
+    }
+}
+
+impl From<Vec<i64>> for Attribute {
+    fn from(ints: Vec<i64>) -> Self {
+        Self { kind: Kind::Ints.into(), ints, ..Self::default() }
+    }
+}
+
+impl From<f32> for Attribute {
+    fn from(float: f32) -> Self {
+        Self { kind: Kind::Float.into(), float: Some(float), ..Self::default() }
+    }
+}
+
+impl From<&'static str> for Attribute {
+    fn from(text: &'static str) -> Self {
+        Self { kind: Kind::Text.into(), text: text.into(), ..Self::default() }
+    }
 }
 
 /// Which field of an attribute holds its value.
@@ -206,8 +275,10 @@ struct Nesting(&'static [(u32, Nesting)]);
 
 const LEAF: Nesting = Nesting(&[]);
 const VALUE_INFO: Nesting = Nesting(&[(2, Nesting(&[(1, Nesting(&[(2, LEAF)]))]))]);
-const NODE: Nesting = Nesting(&[(5, Nesting(&[(5, LEAF)]))]);
-const MODEL: Nesting = Nesting(&[(7, Nesting(&[(1, NODE), (5, LEAF), (11, VALUE_INFO), (12, VALUE_INFO)]))]);
+const ATTRIBUTE: Nesting = Nesting(&[(5, LEAF)]);
+const NODE: Nesting = Nesting(&[(5, ATTRIBUTE)]);
+const GRAPH: Nesting = Nesting(&[(1, NODE), (5, LEAF), (11, VALUE_INFO), (12, VALUE_INFO)]);
+const MODEL: Nesting = Nesting(&[(7, GRAPH), (25, Nesting(&[(7, NODE), (11, ATTRIBUTE)]))]);
 
 /// The number of strings and messages in an encoded model, up to any damage. Each takes two bytes or more in the
 /// file and up to hundreds in memory, so they are counted before they are decoded.

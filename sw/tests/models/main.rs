@@ -3,9 +3,11 @@
 mod compare;
 mod exact;
 mod fidelity;
+mod formats;
 mod onnx;
 mod ports;
 mod quantise;
 mod runtime;
 mod shared;
 mod store;
+mod tflite;

@@ -17,7 +17,7 @@ use sw::ops::Layout;
 use sw::quantise::{Precision, own_input_range, random_frames};
 use sw::random::{cases, drawn, sketches};
 
-fn open(model: &proto::Model) -> Result<Imported, Error> {
+pub fn open(model: &proto::Model) -> Result<Imported, Error> {
     import_bytes(model.encode_to_vec(), Path::new("m.onnx"), &Preprocessing::default())
 }
 
@@ -26,17 +26,17 @@ fn exported(model: &float::Model) -> proto::Model {
 }
 
 /// A node named after its output.
-fn node(operator: &str, inputs: &[&str], output: &str, attributes: &[Attribute]) -> Node {
+pub fn node(operator: &str, inputs: &[&str], output: &str, attributes: &[Attribute]) -> Node {
     let inputs = inputs.iter().map(|&input| input.into()).collect();
     let (name, attributes) = (output.into(), attributes.to_vec());
-    Node { inputs, outputs: vec![output.into()], name, operator: operator.into(), attributes, domain: String::new() }
+    Node { inputs, outputs: vec![output.into()], name, operator: operator.into(), attributes, ..Node::default() }
 }
 
 fn ints(name: &str, ints: &[i64]) -> Attribute {
     Attribute { name: name.into(), kind: Kind::Ints.into(), ints: ints.into(), ..Attribute::default() }
 }
 
-fn reals(name: &str, dims: &[i64], floats: &[f32]) -> Tensor {
+pub fn reals(name: &str, dims: &[i64], floats: &[f32]) -> Tensor {
     Tensor {
         name: name.into(),
         dims: dims.into(),
@@ -47,7 +47,7 @@ fn reals(name: &str, dims: &[i64], floats: &[f32]) -> Tensor {
 }
 
 /// A graph from `input`, whose samples have `dims`, to `output`.
-fn graph(dims: &[usize], nodes: Vec<Node>, initializers: Vec<Tensor>) -> proto::Model {
+pub fn graph(dims: &[usize], nodes: Vec<Node>, initializers: Vec<Tensor>) -> proto::Model {
     let port = Port { dims: dims.into(), channels_first: false };
     let empty = export_float(
         &float::Model::new(Shape::flat(port.elements())),
@@ -232,7 +232,7 @@ fn transposes_cancel_and_only_a_channel_first_flat_output_is_reordered() {
 fn preprocessing_leaves_padding_at_the_models_zero() {
     let conv = node("Conv", &["input", "w"], "output", &[ints("pads", &[1, 1])]);
     let bytes = graph(&[2, 3], vec![conv], vec![reals("w", &[1, 2, 3], &[1.0; 6])]).encode_to_vec();
-    let preprocessing = Preprocessing { scale: vec![0.5], offset: vec![-1.0, -2.0] };
+    let preprocessing = Preprocessing { scale: vec![0.5], offset: vec![-1.0, -2.0], size: None };
     let Imported { model, ports, .. } = import_bytes(bytes, Path::new("m.onnx"), &preprocessing).unwrap();
     let raw = ports.inputs[0].to_stream(&[2.0, 4.0, 6.0, 10.0, 20.0, 30.0]);
     assert_eq!(model.reference(&raw).pop().unwrap(), [12.0, 27.0, 24.0]);

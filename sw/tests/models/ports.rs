@@ -66,7 +66,7 @@ fn several_ports_come_back_from_onnx() {
     let again = import_bytes(bytes.clone(), Path::new("m.onnx"), &Preprocessing::default()).unwrap().model;
     assert_eq!((&again.inputs, &again.outputs[1].name), (&float.inputs, &float.outputs[1].name));
     assert_eq!(again.output_of(&again.reference(&data.frame(0))), float.output_of(&float.reference(&data.frame(0))));
-    let scaled = Preprocessing { scale: vec![2.0], offset: Vec::new() };
+    let scaled = Preprocessing { scale: vec![2.0], ..Preprocessing::default() };
     assert!(import_bytes(bytes, Path::new("m.onnx"), &scaled).unwrap_err().to_string().contains("several inputs"));
 }
 

@@ -16,7 +16,7 @@ use sw::random::{drawn, sketches};
 
 const CONFORMANCE_DATA: &str = "/usr/share/libonnx-testdata/data";
 
-fn python(script: &str, arguments: &[&OsStr]) {
+pub fn python(script: &str, arguments: &[&OsStr]) {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/models/peer").join(script);
     assert!(Command::new("python3").arg("-B").arg(script).args(arguments).status().unwrap().success());
 }
@@ -26,7 +26,7 @@ pub fn models(folder: &Path) -> BTreeSet<PathBuf> {
     files.filter(|path| path.extension().is_some_and(|extension| extension == "onnx")).collect()
 }
 
-fn read(model: &Path, extension: &str) -> Vec<f32> {
+pub fn read(model: &Path, extension: &str) -> Vec<f32> {
     bytemuck::pod_collect_to_vec(&fs::read(model.with_extension(extension)).unwrap())
 }
 

@@ -112,7 +112,7 @@ impl Writer {
         let (inputs, output) =
             (inputs.iter().map(|&input| input.into()).collect(), self.tensor_name('t', self.graph.nodes.len()));
         let (operator, outputs) = (operator.into(), vec![output.clone()]);
-        self.graph.nodes.push(proto::Node { inputs, outputs, name, operator, attributes, domain: String::new() });
+        self.graph.nodes.push(proto::Node { inputs, outputs, name, operator, attributes, ..Default::default() });
         output
     }
 
@@ -188,6 +188,7 @@ impl Writer {
         let graph = Some(proto::Graph { name: "network".into(), inputs, outputs, ..self.graph });
         let opsets = vec![proto::Opset { domain: String::new(), version: self.opset.max(BASE_OPSET) }];
         let ir_version = if self.opset > BASE_OPSET { 10 } else { 7 };
-        proto::Model { ir_version, producer_name: "systole".into(), graph, opsets }.encode_to_vec()
+        proto::Model { ir_version, producer_name: "systole".into(), graph, opsets, functions: Vec::new() }
+            .encode_to_vec()
     }
 }

@@ -5,19 +5,25 @@ mod arithmetic;
 mod call;
 mod constant;
 mod dense;
+mod dialects;
 mod file;
+mod functions;
 mod indexing;
+mod inputs;
 mod operators;
 mod quantisers;
 mod spatial;
 mod stream;
+mod translation;
 mod walk;
 
 pub(crate) use call::{Call, Value, axes};
-pub(crate) use constant::sizes;
-pub use file::weight_files;
+pub(crate) use constant::{Constant, sizes};
+pub use file::{is_model, weight_files};
+pub use inputs::{Lengths, Preprocessing, Size};
 pub(crate) use spatial::stretch;
 pub(crate) use stream::Builder;
+pub(crate) use translation::Translation;
 
 use super::{Ports, proto};
 use crate::float;
@@ -31,13 +37,6 @@ macro_rules! refuse {
     ($($reason:tt)*) => { return Err(format!($($reason)*)) };
 }
 pub(crate) use refuse;
-
-/// The model's input is `raw * scale + offset`. Each list is empty, or has one number, or one for each channel.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Preprocessing {
-    pub scale: Vec<f32>,
-    pub offset: Vec<f32>,
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Imported {
@@ -73,7 +72,7 @@ fn list(nodes: &[Unsupported]) -> String {
     nodes.iter().map(|node| format!("\n  {node}")).collect()
 }
 
-/// Reads a model, and any weight files in its folder.
+/// Reads an ONNX or TensorFlow Lite model, and any weight files in its folder.
 pub fn import(path: &Path, preprocessing: &Preprocessing) -> Result<Imported, Error> {
     let bytes = file::read(path).map_err(|reason| Error::Model { path: path.to_owned(), reason })?;
     import_bytes(bytes, path, preprocessing)
@@ -82,10 +81,9 @@ pub fn import(path: &Path, preprocessing: &Preprocessing) -> Result<Imported, Er
 /// As [`import`], for the contents of the file at `path`.
 pub fn import_bytes(bytes: Vec<u8>, path: &Path, preprocessing: &Preprocessing) -> Result<Imported, Error> {
     let run = || {
-        let (mut graph, opset) = file::decode(bytes)?;
-        file::load_weights(&mut graph, path)?;
-        let source = walk::Source::new(&graph, opset).map_err(|reason| reason + &list(&walk::screened(&graph, opset)));
-        source?.import(preprocessing)
+        let translation = file::translate(bytes, path)?;
+        let source = walk::Source::new(&translation, preprocessing);
+        source.map_err(|reason| reason + &list(&walk::screened(&translation)))?.import()
     };
     match run() {
         Ok(Ok(imported)) => Ok(imported),

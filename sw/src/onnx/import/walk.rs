@@ -1,16 +1,17 @@
 //! Orders a graph's nodes, and runs them under each layout that its inputs might have.
 
 use super::call::{Call, Value};
-use super::constant::{Constant, data_type, elements, sizes};
+use super::constant::{Constant, elements};
+use super::inputs::{self, Input};
 use super::operators::{keeps_shape, screen};
-use super::quantisers::{as_numbers, integers};
+use super::quantisers::as_numbers;
 use super::stream::{Builder, Plane, Stream, inverse};
+use super::translation::Translation;
 use super::{Imported, Outcome, Preprocessing, Unsupported, proto, refuse};
-use crate::fixed::Format;
 use crate::float::{self, Op};
 use crate::graph::{self, Output, Shape};
 use crate::onnx::{Port, Ports};
-use crate::ops::{Affine, Layout};
+use crate::ops::Layout;
 use crate::validate::{MAX_ELEMENTS, MAX_NODES};
 use std::collections::{BTreeSet, HashMap};
 
@@ -24,8 +25,8 @@ const MAX_PORTS: usize = 64;
 type Verdict = Result<Imported, Vec<Unsupported>>;
 
 pub struct Source<'a> {
-    graph: &'a proto::Graph,
-    opset: i64,
+    translation: &'a Translation,
+    preprocessing: &'a Preprocessing,
     /// The nodes that the outputs need, each after those that it reads.
     order: Vec<usize>,
     constants: HashMap<&'a str, Value>,
@@ -34,11 +35,12 @@ pub struct Source<'a> {
     inputs: Vec<Input<'a>>,
 }
 
-struct Input<'a> {
-    name: &'a str,
-    /// With the batch, which is 1 if it is symbolic. A lone vector has none.
+/// One way to stream an input.
+struct Reading {
+    /// With the batch.
     dims: Vec<usize>,
-    codes: Option<Format>,
+    port: Port,
+    plane: Plane,
 }
 
 fn charge(total: &mut usize, dims: &[usize]) -> Outcome<()> {
@@ -82,43 +84,25 @@ fn sort(graph: &proto::Graph) -> Outcome<(Vec<usize>, BTreeSet<&str>)> {
         }
     }
     match waits.iter().filter(|(_, count)| **count > 0).map(|(&at, _)| at).min() {
-        Some(at) => refuse!("its graph has a cycle, which the node {:?} waits on", label(graph, at)),
+        Some(at) => refuse!("its graph has a cycle, which the node {:?} waits on", graph.nodes[at].name),
         None => Ok((order, needed)),
     }
 }
 
-/// The node's name, or else its operator and position.
-fn label(graph: &proto::Graph, at: usize) -> String {
-    let node = &graph.nodes[at];
-    if node.name.is_empty() { format!("{}_{at}", node.operator) } else { node.name.clone() }
-}
-
 /// The nodes that can be refused with no knowledge of their inputs.
-pub fn screened(graph: &proto::Graph, opset: i64) -> Vec<Unsupported> {
-    let refusal = |(at, node)| Some(unsupported(graph, at, screen(&Call { node, inputs: Vec::new(), opset }).err()?));
-    graph.nodes.iter().enumerate().take(MAX_NODES).filter_map(refusal).collect()
+pub fn screened(translation: &Translation) -> Vec<Unsupported> {
+    let refusal = |node| {
+        let reason = screen(&Call { node, inputs: Vec::new(), opset: translation.opset }).err()?;
+        Some(translation.unsupported(node, reason))
+    };
+    once_each(translation.graph.nodes.iter().take(MAX_NODES).filter_map(refusal).collect())
 }
 
-fn unsupported(graph: &proto::Graph, at: usize, reason: String) -> Unsupported {
-    Unsupported { node: label(graph, at), operator: graph.nodes[at].operator.clone(), reason }
-}
-
-impl<'a> Input<'a> {
-    fn new(info: &'a proto::ValueInfo) -> Outcome<Self> {
-        let tensor = info.value_type.as_ref().and_then(|of| of.tensor.as_ref()).ok_or("it is not a tensor")?;
-        let (of, dims) = (data_type(tensor.element.into())?, &tensor.shape.as_ref().ok_or("it has no shape")?.dims);
-        let size = |(axis, dim): (usize, &proto::Dim)| {
-            let fixed = dim.value.filter(|&size| size > 0).or((axis == 0).then_some(1));
-            fixed.ok_or(format!("axis {axis} has no fixed size; only the batch may vary"))
-        };
-        let dims = sizes(&dims.iter().enumerate().map(size).collect::<Outcome<Vec<_>>>()?)?;
-        elements(&dims)?;
-        Ok(Self { name: &info.name, dims, codes: (!of.is_real()).then(|| integers(of)).transpose()? })
-    }
-
-    fn batch(&self) -> usize {
-        if self.dims.len() > 1 { self.dims[0] } else { 1 }
-    }
+/// A layer that became several nodes is refused for the first of their faults.
+fn once_each(mut refused: Vec<Unsupported>) -> Vec<Unsupported> {
+    let mut layers = BTreeSet::new();
+    refused.retain(|it| layers.insert(it.node.clone()));
+    refused
 }
 
 /// One sample's dimensions.
@@ -152,25 +136,22 @@ fn moves(model: &float::Model) -> [usize; 2] {
     [count(|op| matches!(op, Op::Layout(Layout::Reorder { .. }))), count(|op| *op == Op::Layout(Layout::Reshape))]
 }
 
-fn preprocess(builder: &mut Builder, x: Stream, preprocessing: &Preprocessing) -> Outcome<Stream> {
-    let channels = builder.shape(&x).channels;
-    let by_channel = |values: &[f32], default: f32| match values {
-        [] => Ok(vec![default; channels]),
-        _ if values.iter().any(|value| !value.is_finite()) => refuse!("the input's scale and offset must be finite"),
-        [value] => Ok(vec![*value; channels]),
-        _ if values.len() == channels => Ok(values.to_vec()),
-        _ => refuse!("the input has {channels} channels, and {} scales or offsets are given", values.len()),
+/// The ways to stream each shape that `input` may have.
+fn readings(input: &Input) -> Vec<Reading> {
+    let of_shape = |(dims, channels_first): &(Vec<usize>, Option<bool>)| {
+        let channels = channels_first.map(|first| dims[if first { 1 } else { dims.len() - 1 }]);
+        let mut layouts = layouts(without_batch(dims, input.batch()));
+        layouts.retain(|(port, plane)| {
+            channels.is_none_or(|count| count == plane.shape.channels && *channels_first == Some(port.channels_first))
+        });
+        Vec::from_iter(layouts.into_iter().map(|(port, plane)| Reading { dims: dims.clone(), port, plane }))
     };
-    let (scale, offset) = (by_channel(&preprocessing.scale, 1.0)?, by_channel(&preprocessing.offset, 0.0)?);
-    if scale.contains(&0.0) {
-        refuse!("the input's scale cannot be 0");
-    }
-    let unchanged = scale == vec![1.0; channels] && offset == vec![0.0; channels];
-    Ok(if unchanged { x } else { builder.pointwise(&x, Op::Affine(Affine { scale, offset })) })
+    input.shapes.iter().flat_map(of_shape).collect()
 }
 
 impl<'a> Source<'a> {
-    pub fn new(graph: &'a proto::Graph, opset: i64) -> Outcome<Self> {
+    pub fn new(translation: &'a Translation, preprocessing: &'a Preprocessing) -> Outcome<Self> {
+        let graph = &translation.graph;
         if !(1..=MAX_PORTS).contains(&graph.outputs.len()) {
             refuse!("it has {} outputs, and must have 1 to {MAX_PORTS}", graph.outputs.len());
         } else if graph.nodes.len() > MAX_NODES {
@@ -179,10 +160,12 @@ impl<'a> Source<'a> {
             refuse!("sparse weights are not supported");
         }
         let (order, needed) = sort(graph)?;
-        let (mut constants, mut total) = (HashMap::new(), 0);
+        let (mut constants, mut total, mut causes) = (HashMap::new(), 0, Vec::new());
         for tensor in graph.initializers.iter().filter(|tensor| needed.contains(tensor.name.as_str())) {
-            let constant =
-                Constant::decode(tensor).map_err(|reason| format!("the tensor {:?}: {reason}", tensor.name))?;
+            let constant = Constant::decode(tensor).unwrap_or_else(|reason| {
+                causes.push(format!("the tensor {:?}: {reason}", tensor.name));
+                Constant::scalar(0.0)
+            });
             charge(&mut total, &constant.dims)?;
             constants.insert(tensor.name.as_str(), constant.into());
         }
@@ -196,41 +179,43 @@ impl<'a> Source<'a> {
             );
         }
         let written: BTreeSet<&str> = graph.nodes.iter().flat_map(|node| &node.outputs).map(String::as_str).collect();
-        if let Some(name) =
-            needed.iter().find(|&&name| is_open(name) && !given.contains(name) && !written.contains(name))
-        {
-            refuse!("nothing gives the tensor {name:?}");
+        let missing = needed.iter().filter(|&&name| is_open(name) && !given.contains(name) && !written.contains(name));
+        causes.extend(missing.map(|name| format!("nothing gives the tensor {name:?}")));
+        let read = inputs::read(&inputs, preprocessing.size.as_ref()).into_iter();
+        let inputs: Vec<Input> = read.filter_map(|input| input.map_err(|cause| causes.push(cause)).ok()).collect();
+        if !causes.is_empty() {
+            return Err(causes.join("\n  "));
         }
-        let read = |input| Input::new(input).map_err(|reason| format!("the input {:?}: {reason}", input.name));
-        let inputs = inputs.into_iter().map(read).collect::<Outcome<Vec<_>>>()?;
-        inputs.iter().try_for_each(|input| charge(&mut total, &input.dims))?;
+        inputs.iter().try_for_each(|input| charge(&mut total, &input.shapes[0].0))?;
         if inputs.iter().any(|input| input.batch() != inputs[0].batch()) {
             refuse!("its inputs differ in the size of their batch");
         }
-        Ok(Self { graph, opset, order, constants, needed, inputs })
+        Ok(Self { translation, preprocessing, order, constants, needed, inputs })
     }
 
     /// ONNX does not say which axis of an input holds the channels: the layout that moves the least data is taken.
-    pub fn import(&self, preprocessing: &Preprocessing) -> Outcome<Verdict> {
+    pub fn import(&self) -> Outcome<Verdict> {
+        let nodes = &self.translation.graph.nodes;
+        // Of two layouts that fail, the one that gets farther has the real cause.
+        let unreached = |fault: &Unsupported| nodes.iter().skip_while(|node| node.name != fault.node).count();
         let cost = |outcome: &Outcome<Verdict>| match outcome {
             Ok(Ok(imported)) => (0, moves(&imported.model)),
-            Ok(Err(nodes)) => (nodes.len(), [0; 2]),
+            Ok(Err(faults)) => (1 + unreached(&faults[0]), [faults.len(), 0]),
             Err(_) => (usize::MAX, [0; 2]),
         };
-        if self.inputs.len() > 1 && *preprocessing != Preprocessing::default() {
+        if self.inputs.len() > 1 && self.preprocessing.scales() {
             refuse!("it has several inputs, so one scale and offset cannot be meant for it; scale each in the model");
         }
-        let options: Vec<_> =
-            self.inputs.iter().map(|input| layouts(without_batch(&input.dims, input.batch()))).collect();
-        let mut chosen: Vec<&(Port, Plane)> = options.iter().map(|layouts| &layouts[0]).collect();
-        let mut best = self.run(&chosen, preprocessing);
+        let options: Vec<_> = self.inputs.iter().map(readings).collect();
+        let mut chosen: Vec<&Reading> = options.iter().map(|layouts| &layouts[0]).collect();
+        let mut best = self.run(&chosen);
         for (input, layout) in options.iter().enumerate().flat_map(|(at, all)| all[1..].iter().map(move |it| (at, it)))
         {
             if cost(&best) == (0, [0; 2]) {
                 break;
             }
             let before = std::mem::replace(&mut chosen[input], layout);
-            match self.run(&chosen, preprocessing) {
+            match self.run(&chosen) {
                 other if cost(&other) < cost(&best) => best = other,
                 _ => chosen[input] = before,
             }
@@ -238,15 +223,16 @@ impl<'a> Source<'a> {
         best
     }
 
-    /// `layouts` go by input.
-    fn run(&self, layouts: &[&(Port, Plane)], preprocessing: &Preprocessing) -> Outcome<Verdict> {
-        let inputs = || self.inputs.iter().zip(layouts.iter().map(|(_, plane)| plane));
-        let named = inputs().map(|(input, plane)| graph::Input { name: input.name.into(), shape: plane.shape });
+    /// `readings` go by input.
+    fn run(&self, readings: &[&Reading]) -> Outcome<Verdict> {
+        let (Translation { graph, opset, .. }, inputs) = (self.translation, || self.inputs.iter().zip(readings));
+        let named = inputs().map(|(input, it)| graph::Input { name: input.name.into(), shape: it.plane.shape });
         let (mut builder, mut values) = (Builder::new(named.collect(), self.inputs[0].batch()), self.constants.clone());
         builder.name = "input".into();
-        for (tensor, (&Input { name, ref dims, codes }, plane)) in builder.model.input_tensors().zip(inputs()) {
+        for (tensor, (&Input { name, codes, .. }, reading)) in builder.model.input_tensors().zip(inputs()) {
+            let Reading { dims, plane, .. } = reading;
             let raw = Stream { dims: dims.clone(), tensor, places: plane.places.clone().into(), codes, softmax: None };
-            let x = preprocess(&mut builder, raw, preprocessing)?;
+            let x = self.preprocessing.apply(&mut builder, raw)?;
             values.insert(
                 name,
                 codes.map_or(x.clone(), |codes| builder.pointwise(&x, Op::Quantise(codes.into()))).into(),
@@ -255,14 +241,12 @@ impl<'a> Source<'a> {
 
         let (mut refused, mut total) = (Vec::new(), 0);
         for &at in &self.order {
-            let node = &self.graph.nodes[at];
+            let node = &graph.nodes[at];
             let inputs = node.inputs.iter().map(|name| values.get(name.as_str()).cloned()).collect();
-            let call = Call { node, inputs, opset: self.opset };
-            // A converted TensorFlow Lite node lists every layer that was fused into it.
-            builder.name =
-                if node.name.contains(';') { format!("{}_{at}", node.operator) } else { label(self.graph, at) };
+            let call = Call { node, inputs, opset: *opset };
+            builder.name.clone_from(&node.name);
             let value = self.step(&mut builder, &call).unwrap_or_else(|reason| {
-                refused.push(unsupported(self.graph, at, reason));
+                refused.push(self.translation.unsupported(node, reason));
                 let streams = call.inputs.iter().flatten().filter(|input| matches!(input, Value::Stream(_)));
                 streams.max_by_key(|x| elements(x.dims())).filter(|_| keeps_shape(&node.operator)).cloned()
             });
@@ -272,14 +256,14 @@ impl<'a> Source<'a> {
             }
         }
         if !refused.is_empty() {
-            return Ok(Err(refused));
+            return Ok(Err(once_each(refused)));
         }
         let output = |name| match values.get(name) {
             Some(Value::Stream(y)) => Ok((name, y)),
             _ => refuse!("its output {name:?} does not depend on the values of its input"),
         };
-        let outputs = names(&self.graph.outputs).into_iter().map(output).collect::<Outcome<Vec<_>>>()?;
-        finish(builder, layouts.iter().map(|(port, _)| port.clone()).collect(), &outputs).map(Ok)
+        let outputs = names(&graph.outputs).into_iter().map(output).collect::<Outcome<Vec<_>>>()?;
+        finish(builder, readings.iter().map(|reading| reading.port.clone()).collect(), &outputs).map(Ok)
     }
 
     /// The node's output, or `None` if an unsupported node before it hides its inputs.
