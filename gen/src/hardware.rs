@@ -24,6 +24,8 @@ pub struct Hardware {
     /// Measured if there has been a simulation, and else the plan's estimate.
     pub latency_cycles: usize,
     pub clock_mhz: f64,
+    /// An estimate of the highest clock; none for a chip that is not routed.
+    pub fmax_mhz: Option<f64>,
     /// At `clock_mhz`.
     pub frames_per_second: f64,
     pub target: Option<String>,
@@ -52,6 +54,12 @@ impl Hardware {
         self.settings.output == Some(OutputKind::Class)
     }
 
+    /// The clock that the spec asks for, by itself or by a frame rate.
+    pub fn wanted_mhz(&self) -> Option<f64> {
+        let by_rate = self.settings.frames_per_second.map(|rate| rate * self.cycles_per_frame as f64 / 1e6);
+        (self.settings.clock_mhz.is_some() || self.settings.board.is_some()).then_some(self.clock_mhz).or(by_rate)
+    }
+
     /// The integer reference's tensors for one frame, and then the winning class if the design gives that.
     pub(crate) fn expected(&self, engine: &infer::Fixed<'_>, frame: &[i32]) -> Vec<Vec<i32>> {
         let mut tensors = engine.trace(frame);
@@ -65,9 +73,11 @@ impl Hardware {
 
 impl From<plan::Error> for Error {
     fn from(error: plan::Error) -> Self {
-        use plan::Error::{DoesNotFit, TooFewMultipliers, TooSlow};
+        use plan::Error::{ClockTooFast, DoesNotFit, TooFewMultipliers, TooSlow};
         match error {
-            TooFewMultipliers { .. } | DoesNotFit { .. } | TooSlow { .. } => Self::does_not_fit(error),
+            TooFewMultipliers { .. } | DoesNotFit { .. } | TooSlow { .. } | ClockTooFast { .. } => {
+                Self::does_not_fit(error)
+            }
             _ => Self::input(error),
         }
     }
@@ -101,6 +111,7 @@ pub fn plan(name: &str, model: &Model, settings: &HardwareSettings) -> Result<(P
         cycles_per_frame: plan.cycles_per_frame,
         latency_cycles: plan.latency_cycles,
         clock_mhz: plan.clock_mhz,
+        fmax_mhz: plan.fmax_mhz,
         frames_per_second: plan.frames_per_second(),
         target: target.map(|target| target.name.into()),
         resources: plan.resources,
@@ -138,7 +149,7 @@ pub fn estimate(spec: &Spec) -> Result<Hardware> {
     plan(&spec.name, &model::stand_in(spec)?, &spec.hardware).map(|(_, hardware)| hardware)
 }
 
-/// Fails before any time is spent on training, if no design will suit the spec.
+/// Fails where `plan` would, and before any time is spent on training.
 pub(crate) fn check_before_training(spec: &Spec, progress: &dyn Progress) -> Result<()> {
     if matches!(spec.network, Network::Layers(_)) {
         progress.start("Checking that the hardware can be built", 0);

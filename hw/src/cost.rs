@@ -64,7 +64,10 @@ impl PartCounts {
     pub fn of(module: &Module, family: Family) -> Self {
         let mut counts = Self::default();
         module.visit(&mut |module| {
-            counts.count_logic(module, family.data().lut_inputs);
+            match module.dsp_ports() {
+                Some(_) => counts.dsp_blocks += 1,
+                None => counts.count_logic(module, family.fabric().lut_inputs),
+            }
             counts.count_memories(module, family);
         });
         counts
@@ -100,7 +103,6 @@ impl PartCounts {
                     self.adder_bits += bits(a).max(bits(b)) + usize::from(matches!(net.op, Op::AddCarry(..)));
                 }
                 Op::Equal(a, b) => self.control_luts += (bits(a) + bits(b) - 1).div_ceil(lut_inputs - 1),
-                Op::Multiply(..) => self.dsp_blocks += 1,
                 Op::Register { next, .. } => {
                     self.flip_flops += bits(id);
                     let mut source = next;
@@ -125,14 +127,17 @@ impl PartCounts {
     fn count_memories(&mut self, module: &Module, family: Family) {
         for memory in &module.memories {
             let (depth, width, rom) = (memory.depth, memory.width(), memory.is_rom());
-            if memory.style == MemoryStyle::Block {
-                let blocks = family.block_rams(depth, width, rom);
-                self.block_rams += blocks;
-                self.bus_luts += if depth > 2048 { blocks * 8 } else { 0 };
+            let mut registers = usize::from(memory.output_register);
+            if let MemoryStyle::Block(shape) = memory.style {
+                self.block_rams += shape.blocks(depth, width, rom);
+                self.bus_luts += (depth.div_ceil(shape.words) - 1) * width * 3 / 4;
+                registers *= usize::from(module.primitives.is_none());
             } else {
                 *if rom { &mut self.rom_cells } else { &mut self.ram_cells } += family.memory_cells(depth, width, rom);
-                self.flip_flops += width + if !rom && !family.data().has_lut_ram { depth * width } else { 0 };
+                self.flip_flops += width + if !rom && !family.fabric().has_lut_ram { depth * width } else { 0 };
             }
+            self.flip_flops += registers * width;
+            self.lone_flip_flops += registers * width;
         }
     }
 

@@ -6,6 +6,7 @@ pub mod blocks;
 
 pub mod circuit;
 
+pub mod clock;
 pub mod cost;
 
 pub mod design;

@@ -5,7 +5,7 @@
 //! ever wait for beats or for room. So they run no later than in that schedule, and since stalls change when things
 //! happen but never in which order, no stall can deadlock them.
 
-use crate::blocks::{Block, Job, Pace, Storage, Stream};
+use crate::blocks::{Block, Job, LONG_FIFO_CYCLES, Pace, Storage, Stream};
 use crate::circuit::Pipeline;
 use crate::design::{Design, Layer};
 
@@ -14,6 +14,9 @@ const NOTICE_CYCLES: f64 = 4.0;
 
 /// Time that a beat may wait in a queue beyond the schedule: in gearboxes, and until its room is given back.
 const QUEUE_SLACK_CYCLES: f64 = 10.0;
+
+/// What extra registers add to each of those two.
+const EXTRA_CYCLES: f64 = 2.0;
 
 /// Beats of two widths cannot both be evenly spread.
 const SLACK_BEATS: usize = 2;
@@ -85,8 +88,13 @@ fn size(blocks: &mut [Block], inputs: Vec<Timing>, period: f64, pipeline: Pipeli
 fn size_block(block: &mut Block, inputs: &[Timing], period: f64, pipeline: Pipeline) -> Timing {
     let streams: Vec<_> = inputs.iter().map(|input| input.stream).collect();
     let (stream, pace) = (block.output(&streams), block.pace(&streams));
-    let first_start = first_start(&pace, inputs, period) + NOTICE_CYCLES;
-    let (latency, Pace { jobs, cycles_per_job, claim_lead, .. }) = (latency(block, &streams, &pace, pipeline), pace);
+    let extra = if pipeline.extra_registers { EXTRA_CYCLES } else { 0.0 };
+    let (notice, queue_slack) = (NOTICE_CYCLES + extra, QUEUE_SLACK_CYCLES + extra);
+    let first_start = first_start(&pace, inputs, period) + notice;
+    // The queue has no size yet, and may turn out long.
+    let long_queue = if block.storage().queue.is_some() { LONG_FIFO_CYCLES } else { 0 };
+    let latency = latency(block, &streams, &pace, pipeline) + long_queue;
+    let Pace { jobs, cycles_per_job, claim_lead, .. } = pace;
     let [in_beat, out_beat, per_job] = [streams[0].beats(), stream.beats(), jobs.count].map(|it| period / it as f64);
     let most =
         |value: &dyn Fn(usize, Job) -> f64| jobs.extremes().map(|at| value(at, jobs.get(at))).fold(f64::MIN, f64::max);
@@ -104,10 +112,10 @@ fn size_block(block: &mut Block, inputs: &[Timing], period: f64, pipeline: Pipel
     };
     let Storage { buffer, queue } = block.storage();
     if let Some(buffer) = buffer {
-        *buffer = most(&|at, job| (end(at) + NOTICE_CYCLES - leaves) / in_beat - job.keeps as f64).ceil() as usize;
+        *buffer = most(&|at, job| (end(at) + notice - leaves) / in_beat - job.keeps as f64).ceil() as usize;
     }
     if let Some(queue) = queue {
-        let sent = |at: usize| (end(at) - claim_lead as f64 - QUEUE_SLACK_CYCLES - offset) / out_beat;
+        let sent = |at: usize| (end(at) - claim_lead as f64 - queue_slack - offset) / out_beat;
         *queue = emitting(&|at, job| job.emitted as f64 - sent(at)).ceil() as usize + SLACK_BEATS;
         leaves = offset;
     }

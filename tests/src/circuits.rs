@@ -32,10 +32,10 @@ fn request(seed: u64) -> Request {
 fn check(seed: u64, (model, frames): (Model, Vec<Vec<i32>>)) -> Result<(), TestCaseError> {
     let request = request(seed);
     let mut plan = plan(&model, &request)?;
-    // Some take the shallowest pipelines, and some deep ones, for which the schedule must size the buffers again.
-    if let Some(&(multiplier_cycles, lookup_cycles, adders_per_cycle)) = [(2, 1, 3), (6, 4, 1)].get(seed as usize % 10)
-    {
-        plan.design.pipeline = Pipeline { multiplier_cycles, lookup_cycles, adders_per_cycle };
+    // Some take another of the planner's depths, or a deeper one, for which the schedule must size the buffers again.
+    let deeper = Pipeline { multiplier_cycles: 6, lookup_cycles: 4, adders_per_cycle: 1, extra_registers: true };
+    if let Some(pipeline) = Pipeline::DEPTHS.into_iter().chain([deeper]).nth(seed as usize % 10) {
+        plan.design.pipeline = pipeline;
         plan.design.size_buffers();
     }
     prop_assert!(plan.multipliers <= request.multipliers.unwrap());
@@ -128,6 +128,7 @@ fn features(plan: &Plan) -> Vec<&'static str> {
         }
         Block::Elementwise(block) => features.push(if block.serial { "serial rescaler" } else { "parallel rescaler" }),
         Block::GlobalPool(_) => features.push("global pool"),
+        Block::Untile(_) => features.push("tiles"),
         Block::Concat(_) => features.push("concat"),
         Block::Reorder(_) => features.push("reorder"),
         Block::Winner(_) => features.push("winner"),
@@ -140,5 +141,5 @@ fn features(plan: &Plan) -> Vec<&'static str> {
 fn the_random_networks_reach_every_kind_of_hardware() {
     let plans = (0..60).map(|seed| plan(&random_model(seed, 3).0, &request(seed)).unwrap());
     let reached: BTreeSet<_> = plans.flat_map(|plan| features(&plan)).collect();
-    assert_eq!(reached.len(), 14, "{reached:?}");
+    assert_eq!(reached.len(), 15, "{reached:?}");
 }

@@ -14,7 +14,7 @@ use systole::plan::{Plan, Request, plan};
 /// Names that are keywords, directives or markup somewhere.
 const AWKWARD_NAMES: [&str; 6] = ["mod", "verilator lint_off `x */ \\", "aclk", "\"\n| é @top@", "Self", "input"];
 
-fn emit((model, frames): &(Model, Vec<Vec<i32>>), request: &Request) -> (Plan, Files) {
+pub fn emit((model, frames): &(Model, Vec<Vec<i32>>), request: &Request) -> (Plan, Files) {
     let plan = plan(model, request).unwrap();
     let example =
         |frame: &Vec<i32>| Example { input: frame.clone(), output: model.graph.output_of(&model.reference(frame)) };
@@ -35,7 +35,7 @@ fn small(name: &str) -> Files {
     emit(&small_network(EXAMPLE_FRAMES), &Request { name: name.into(), multipliers: Some(8), ..Request::default() }).1
 }
 
-fn folder(files: Files) -> tempfile::TempDir {
+pub fn folder(files: Files) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     write(folder.path(), files);
     folder
@@ -139,7 +139,8 @@ fn yosys_maps_multipliers_to_dsp_blocks_and_large_memories_to_block_ram() {
         ("xc7", "synth_xilinx -flatten -run :map_ffram", "t:DSP48E1", "t:RAMB18E1 t:RAMB36E1"),
     ];
     for (family, synth, dsp, ram) in flows {
-        let target = TARGETS.iter().find(|target| target.name.starts_with(family) && target.capacity.dsp_blocks > 0);
+        let target =
+            TARGETS.into_iter().find(|target| target.name.starts_with(family) && target.capacity.dsp_blocks > 0);
         let request = Request { name: "net".into(), multipliers: Some(4), target, ..Request::default() };
         let (plan, files) = emit(&small_network(EXAMPLE_FRAMES), &request);
         let (blocks, rams) = (plan.resources.dsp_blocks, plan.resources.block_rams);

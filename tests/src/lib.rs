@@ -5,6 +5,7 @@
 mod circuits;
 mod emitted;
 mod framing;
+mod netlists;
 mod networks;
 mod planner;
 mod proofs;

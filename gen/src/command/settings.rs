@@ -86,7 +86,7 @@ pub struct HardwareOptions {
     /// Plan the smallest design that reaches this many frames a second
     #[arg(long, value_name = "N")]
     fps: Option<f64>,
-    /// The clock that --fps assumes
+    /// The clock to plan for
     #[arg(long, value_name = "MHZ")]
     clock_mhz: Option<f64>,
 }
@@ -98,6 +98,9 @@ impl HardwareOptions {
         }
         if self.board.is_some() {
             document.put("hardware.target", Value::Null)?;
+        }
+        if self.board.is_some() || self.target.is_some() {
+            document.put("hardware.chip", Value::Null)?;
         }
         let settings: [(_, Option<Value>); 5] = [
             ("multipliers", self.multipliers.map(Value::from)),

@@ -20,13 +20,16 @@ pub struct Args {
     /// Stop after Yosys
     #[arg(long, conflicts_with = "board")]
     no_route: bool,
-    /// The placer's seed
+    /// The most runs of place and route, each with another placer or seed [default: 4 to meet a clock or a rate, else 1]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=100))]
+    effort: Option<u32>,
+    /// The placer's first seed
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u32,
 }
 
-pub fn run(Args { folder, target, board, no_route, seed }: Args) -> Result<()> {
-    let options = SynthOptions { target, board, route: !no_route, seed };
+pub fn run(Args { folder, target, board, no_route, effort, seed }: Args) -> Result<()> {
+    let options = SynthOptions { target, board, route: !no_route, effort, seed };
     let report = stages::synthesise(&folder, &options, &Console::default())?;
     console::print(&report::synthesis_table(&report, &folder))
 }

@@ -1,16 +1,16 @@
 //! Fits a design into a chip.
 
-use super::draft::{Draft, Drafter, least, multipliers_first};
+use super::draft::{Built, Draft, Drafter, least, multipliers_first};
 use super::{Error, Request};
 use hw::blocks::Prices;
-use hw::circuit::Module;
-use hw::cost::{Resources, estimate};
-use hw::design::{Design, Placement};
+use hw::circuit::{Module, Pipeline};
+use hw::cost::Resources;
+use hw::design::Placement;
 use hw::target::Target;
 use rayon::prelude::*;
 
 /// The prices to try for a DSP block and for a block RAM. Which is scarce depends on the network and the chip.
-const DSP_PRICES: [f64; 6] = [400.0, 280.0, 200.0, 130.0, 70.0, 30.0];
+const DSP_PRICES: [f64; 8] = [900.0, 600.0, 400.0, 280.0, 200.0, 130.0, 70.0, 30.0];
 const BLOCK_RAM_PRICES: [usize; 2] = [80, 350];
 
 /// A block RAM that saves fewer logic cells than this is not worth its long wires.
@@ -20,27 +20,12 @@ const LEAST_CELLS_PER_BLOCK: usize = 64;
 const PERIOD_TOLERANCE: f64 = 1.02;
 
 pub struct Chip {
-    target: &'static Target,
+    target: Target,
     pub room: Resources,
 }
 
-pub struct Fitted {
-    pub draft: Draft,
-    pub design: Design,
-    pub module: Module,
-    /// How much of each kind of room it takes.
-    shares: [f64; 4],
-}
-
-impl Fitted {
-    /// One for a design that fits, and else what it needs of its scarcest resource, as a multiple of the room.
-    fn load(&self) -> f64 {
-        self.shares.into_iter().fold(1.0, f64::max)
-    }
-}
-
 impl Chip {
-    pub fn new(target: &'static Target, request: &Request) -> Self {
+    pub fn new(target: Target, request: &Request) -> Self {
         let share = request.max_utilisation.unwrap_or(1.0);
         let [logic, registers] = target.family.data().routable.map(|routable| routable.min(share));
         let part = |count: usize, share: f64| (count as f64 * share) as usize;
@@ -74,8 +59,23 @@ impl Chip {
         priced.into_iter().take(3).map(|(_, draft)| draft).collect()
     }
 
+    /// How much of each kind of room a design takes.
+    fn shares(&self, built: &Built) -> [f64; 4] {
+        let (used, room) = (built.resources.by_name(), self.room.by_name());
+        std::array::from_fn(|kind| used[kind].1 as f64 / (room[kind].1 as f64).max(0.5))
+    }
+
+    /// One for a design that fits, and else what it needs of its scarcest resource, as a multiple of the room.
+    fn load(&self, built: &Built) -> f64 {
+        self.shares(built).into_iter().fold(1.0, f64::max)
+    }
+
+    pub fn holds(&self, built: &Built) -> bool {
+        self.load(built) <= 1.0
+    }
+
     /// The design for this period that leaves most room, whether or not it fits.
-    fn lightest(&self, drafter: &Drafter<'_>, cycles: usize) -> Option<Fitted> {
+    fn lightest(&self, drafter: &Drafter<'_>, cycles: usize, pipeline: Pipeline) -> Option<Built> {
         let listed: Vec<_> =
             BLOCK_RAM_PRICES.into_par_iter().flat_map(|price| self.shortlist(drafter, cycles, price)).collect();
         let mut drafts: Vec<Draft> = Vec::new();
@@ -84,72 +84,66 @@ impl Chip {
                 drafts.push(draft);
             }
         }
-        let total = |fitted: &Fitted| fitted.shares.iter().sum::<f64>();
-        let lighter = |a: &Fitted, b: &Fitted| a.load().total_cmp(&b.load()).then(total(a).total_cmp(&total(b)));
-        drafts.into_par_iter().map(|draft| self.place(drafter, draft)).min_by(lighter)
+        let total = |built: &Built| self.shares(built).iter().sum::<f64>();
+        let lighter = |a: &Built, b: &Built| self.load(a).total_cmp(&self.load(b)).then(total(a).total_cmp(&total(b)));
+        drafts.into_par_iter().map(|draft| self.place(drafter, draft, pipeline)).min_by(lighter)
     }
 
     /// Hands out the block RAMs, each where it saves most logic.
-    fn place(&self, drafter: &Drafter<'_>, draft: Draft) -> Fitted {
-        let family = self.target.family;
-        let mut design = drafter.design(&draft);
-        let module = design.elaborate();
-        let mut memories = Vec::new();
-        module
-            .visit(&mut |module| memories.extend(module.memories.iter().map(|it| (it.depth, it.width(), it.is_rom()))));
-        let placement = |cells_per_block| Placement { family: Some(family), cells_per_block };
-        let blocks = |cells| {
-            let placed = memories.iter().filter(|&&(depth, width, rom)| placement(cells).in_block(depth, width, rom));
-            placed.map(|&(depth, width, rom)| family.block_rams(depth, width, rom)).sum::<usize>()
-        };
-        // Past this price, the memories that would move into logic are well filled: the chip lacks block RAM.
-        let dearest = family.memory_cells(family.data().most_spilled_bytes, 8, true);
-        let cells = least(LEAST_CELLS_PER_BLOCK, dearest, |cells| blocks(cells) <= self.room.block_rams);
-        design.placement = placement(cells);
-        let module = design.placement.apply(module);
-        let (used, room) = (estimate(&module, family).by_name(), self.room.by_name());
-        let shares = std::array::from_fn(|kind| used[kind].1 as f64 / (room[kind].1 as f64).max(0.5));
-        Fitted { draft, design, module, shares }
+    pub fn place(&self, drafter: &Drafter<'_>, draft: Draft, pipeline: Pipeline) -> Built {
+        drafter.build(draft, pipeline, |_, module: &Module| {
+            let (family, mut memories) = (self.target.family, Vec::new());
+            module.visit(&mut |it| memories.extend(it.memories.iter().map(|it| (it.depth, it.width(), it.is_rom()))));
+            let placement = |cells_per_block| Placement { family: Some(family), cells_per_block };
+            let blocks = |cells| {
+                let placed =
+                    memories.iter().filter(|&&(depth, width, rom)| placement(cells).in_block(depth, width, rom));
+                placed.map(|&(depth, width, rom)| family.block_rams(depth, width, rom)).sum::<usize>()
+            };
+            // Past this price, the memories that would move into logic are well filled: the chip lacks block RAM.
+            let dearest = family.memory_cells(family.data().most_spilled_bytes, 8, true);
+            placement(least(LEAST_CELLS_PER_BLOCK, dearest, |cells| blocks(cells) <= self.room.block_rams))
+        })
     }
 
-    pub fn at(&self, drafter: &Drafter<'_>, cycles: usize) -> Option<Fitted> {
-        self.lightest(drafter, cycles).filter(|fitted| fitted.load() <= 1.0)
+    pub fn at(&self, drafter: &Drafter<'_>, cycles: usize, pipeline: Pipeline) -> Option<Built> {
+        self.lightest(drafter, cycles, pipeline).filter(|built| self.holds(built))
     }
 
-    /// The fastest design that fits, given that none has a period below `floor`.
-    pub fn fastest(&self, drafter: &Drafter<'_>, floor: usize) -> Result<Fitted, Error> {
-        let slowest =
-            self.lightest(drafter, drafter.slowest()).expect("the slowest period is within any budget that holds");
-        if slowest.load() > 1.0 {
-            return Err(self.refusal(&slowest));
-        }
-        let (mut low, mut high, mut best) =
-            (floor as f64 / PERIOD_TOLERANCE, slowest.design.cycles_per_frame(), slowest);
+    pub fn smallest(&self, drafter: &Drafter<'_>, pipeline: Pipeline) -> Result<Built, Error> {
+        let built = self.lightest(drafter, drafter.slowest(), pipeline);
+        let built = built.expect("the slowest period is within any budget that holds");
+        if self.holds(&built) { Ok(built) } else { Err(self.refusal(&built)) }
+    }
+
+    /// The fastest design that fits, given one that does, and that none has a period below `floor`.
+    pub fn faster(&self, drafter: &Drafter<'_>, mut best: Built, floor: usize) -> Built {
+        let pipeline = best.design.pipeline;
+        let (mut low, mut high) = (floor as f64 / PERIOD_TOLERANCE, best.design.cycles_per_frame());
         while high as f64 > (low * PERIOD_TOLERANCE).max(low + 1.0).max(floor as f64) {
             let cycles = ((low * high as f64).sqrt() as usize).clamp(floor, high - 1);
-            match self.at(drafter, cycles) {
-                Some(fitted) => (high, best) = (fitted.design.cycles_per_frame().min(cycles), fitted),
+            match self.at(drafter, cycles, pipeline) {
+                Some(built) => (high, best) = (built.design.cycles_per_frame().min(cycles), built),
                 None => low = (cycles as f64).max(low + 1.0),
             }
         }
-        Ok(best)
+        best
     }
 
-    fn refusal(&self, fitted: &Fitted) -> Error {
-        let family = self.target.family;
-        let used = estimate(&fitted.module, family);
-        let shares = fitted.shares;
+    fn refusal(&self, built: &Built) -> Error {
+        let (used, shares) = (built.resources.by_name(), self.shares(built));
         // Logic overflows too when memories spill into it, so a lack of block RAM is the cause to name.
         let kind = (0..shares.len()).rev().find(|&kind| shares[kind] > 1.0).unwrap_or(0);
-        let layers = super::layer_resources(&fitted.design, &fitted.module).into_iter().map(|it| it.by_name()[kind].1);
-        let (share, layer) = layers.zip(&fitted.design.layers).max_by_key(|(share, _)| *share).unzip();
+        let layers = super::layer_resources(&built.design, &built.module).into_iter().map(|it| it.by_name()[kind].1);
+        let (share, layer) = layers.zip(&built.design.layers).max_by_key(|(share, _)| *share).unzip();
         Error::DoesNotFit {
             target: self.target.name,
-            resource: used.by_name()[kind].0,
-            needed: used.by_name()[kind].1,
+            resource: used[kind].0,
+            needed: used[kind].1,
             available: self.room.by_name()[kind].1,
             layer: layer.map_or(String::new(), |layer| layer.name.clone()),
             share: share.unwrap_or(0),
+            remedy: String::new(),
         }
     }
 }

@@ -5,32 +5,51 @@ use super::layer::Chosen;
 use super::lower::{Lowered, range};
 use super::{Error, Request};
 use hw::blocks::{Block, Prices, Stream, Winner};
-use hw::circuit::Pipeline;
+use hw::circuit::{Module, Pipeline};
+use hw::cost::{Resources, estimate};
 use hw::design::{Design, Input, Layer, Output, Placement};
 use hw::hdl::{Names, identifier};
+use std::sync::Arc;
 use sw::fixed::Model;
 use sw::graph::Tensor;
 
 /// A price at which one multiplier fewer is worth any logic.
-pub const PROHIBITIVE_PRICE: f64 = 1e7;
+const PROHIBITIVE_PRICE: f64 = 1e7;
 
 /// No net is wider, and a rescaler's product needs two bits beyond its factors'.
 const MAX_PRODUCT_BITS: u32 = 59;
 
+#[derive(Clone)]
 pub struct Drafter<'a> {
     model: &'a Model,
     pub request: &'a Request,
-    layers: Vec<Lowered<'a>>,
+    layers: Arc<[Lowered<'a>]>,
+    may_tile: bool,
     /// For a layer whose multipliers the user gave: the fewest cycles that they reach.
     pinned: Vec<Option<usize>>,
 }
 
+#[derive(Clone)]
 pub struct Draft {
     /// By tensor.
     streams: Vec<Stream>,
     pub layers: Vec<Chosen>,
     outputs: Vec<Output>,
     placement: Placement,
+}
+
+/// A draft, elaborated.
+pub struct Built {
+    pub draft: Draft,
+    pub design: Design,
+    pub module: Module,
+    pub resources: Resources,
+}
+
+impl Built {
+    pub fn clock(&self) -> hw::clock::Estimate {
+        hw::clock::estimate(&self.module, self.design.placement.costed_family(), self.resources)
+    }
 }
 
 /// The least value from `low` to `high` that passes, where `high` and all above a passing value do.
@@ -44,7 +63,7 @@ pub fn least(mut low: usize, mut high: usize, mut passes: impl FnMut(usize) -> b
 
 impl<'a> Drafter<'a> {
     pub fn new(model: &'a Model, request: &'a Request, prices: Prices) -> Result<Self, Error> {
-        let layers: Vec<_> = model.graph.layers().map(|(tensor, _)| Lowered::new(model, tensor)).collect();
+        let layers: Arc<[_]> = model.graph.layers().map(|(tensor, _)| Lowered::new(model, tensor)).collect();
         if let Some(wide) = layers.iter().find(|layer| layer.product_bits > MAX_PRODUCT_BITS) {
             return Err(Error::TooWide {
                 layer: wide.node.name.clone(),
@@ -52,14 +71,14 @@ impl<'a> Drafter<'a> {
                 limit: MAX_PRODUCT_BITS,
             });
         }
-        let mut drafter = Self { model, request, pinned: vec![None; layers.len()], layers };
+        let mut drafter = Self { model, request, pinned: vec![None; layers.len()], layers, may_tile: true };
         for (name, &multipliers) in &request.layer_multipliers {
             let node = model.graph.nodes.iter().position(|node| node.name == *name);
             let node = node.ok_or_else(|| Error::NoSuchLayer(name.clone()))?;
             let inputs: Vec<_> =
                 drafter.layers[node].node.inputs.iter().map(|&tensor| drafter.widest(tensor)).collect();
             let passes = |cycles| {
-                let chosen = Chosen::new(&drafter.layers[node], &inputs, cycles, multipliers_first(prices));
+                let chosen = Chosen::new(&drafter.layers[node], &inputs, cycles, multipliers_first(prices), false);
                 chosen.is_some_and(|chosen| chosen.multiplier_count() <= multipliers)
             };
             if !passes(drafter.slowest()) {
@@ -68,6 +87,11 @@ impl<'a> Drafter<'a> {
             drafter.pinned[node] = Some(least(drafter.pixel_rate(), drafter.slowest(), passes));
         }
         Ok(drafter)
+    }
+
+    /// The same, but it tiles no layer.
+    pub fn untiled(&self) -> Self {
+        Self { may_tile: false, ..self.clone() }
     }
 
     /// A tensor at one pixel in each beat.
@@ -96,20 +120,40 @@ impl<'a> Drafter<'a> {
         2 * self.layers.iter().map(cycles).fold(self.model.graph.frame().elements(), usize::max)
     }
 
-    /// The fewest multipliers that keep this period, if any do.
-    fn fewest_multipliers(&self, cycles: usize, prices: Prices) -> Option<usize> {
-        self.draft(cycles, multipliers_first(prices)).map(|draft| draft.multipliers())
-    }
-
-    /// The multipliers and the period of the fastest design within a budget.
-    pub fn fastest_within(&self, budget: usize, prices: Prices) -> Result<(usize, usize), Error> {
-        let multipliers = |cycles| self.fewest_multipliers(cycles, prices);
+    /// The shortest period within a budget, whatever the logic.
+    pub fn least_period(&self, budget: usize, prices: Prices) -> Result<usize, Error> {
+        let multipliers = |cycles| self.draft(cycles, multipliers_first(prices)).map(|draft| draft.multipliers());
         let needed = multipliers(self.slowest()).expect("every layer keeps the slowest period");
         if needed > budget {
             return Err(Error::TooFewMultipliers { budget, needed });
         }
-        let cycles = least(self.fastest(), self.slowest(), |cycles| multipliers(cycles).is_some_and(|it| it <= budget));
-        Ok((multipliers(cycles).expect("the search ends on a period that is kept"), cycles))
+        Ok(least(self.fastest(), self.slowest(), |cycles| multipliers(cycles).is_some_and(|it| it <= budget)))
+    }
+
+    /// A draft for this period within a budget. Multipliers that the budget has to spare go to saving logic.
+    pub fn within(&self, budget: usize, cycles: usize, prices: Prices) -> Option<Draft> {
+        let drafts = [0.25, 1.0, 2.0, 4.0, 8.0, 16.0]
+            .map(|times| times * prices.multiplier)
+            .into_iter()
+            .chain([PROHIBITIVE_PRICE]);
+        // With no budget, nothing is to spare.
+        let drafts = drafts.skip((budget == usize::MAX).into());
+        let mut drafts = drafts.filter_map(|multiplier| self.draft(cycles, Prices { multiplier, ..prices }));
+        drafts.find(|draft| draft.multipliers() <= budget)
+    }
+
+    /// The multipliers and the period of the fastest design within a budget. Tiling buys speed with logic, and may add
+    /// as much of that as the budget's multipliers are worth.
+    pub fn fastest_within(&self, budget: usize, prices: Prices) -> Result<(usize, usize), Error> {
+        let untiled = self.untiled();
+        let mut cycles = untiled.least_period(budget, prices)?;
+        let draft = |drafter: &Self, cycles| drafter.within(budget, cycles, prices);
+        if self.layers.iter().flat_map(|layer| &layer.ways).any(|way| way.tiled.is_some()) {
+            let most_cells = draft(&untiled, cycles).map_or(0.0, |it| it.cells()) + prices.multiplier * budget as f64;
+            let is_affordable = |cycles| draft(self, cycles).is_some_and(|it| it.cells() <= most_cells);
+            cycles = least(self.least_period(budget, prices)?.min(cycles), cycles, is_affordable);
+        }
+        Ok((draft(self, cycles).expect("the search ends on a period that is kept").multipliers(), cycles))
     }
 
     /// The cheapest layers that keep this period, if all can.
@@ -123,8 +167,10 @@ impl<'a> Drafter<'a> {
         for (layer, pinned) in self.layers.iter().zip(&self.pinned) {
             let inputs: Vec<_> = layer.node.inputs.iter().map(|&tensor| streams[tensor]).collect();
             let chosen = match *pinned {
-                Some(own) => Chosen::new(layer, &inputs, own, multipliers_first(prices)).filter(|_| own <= cycles)?,
-                None => Chosen::new(layer, &inputs, cycles, prices)?,
+                Some(own) => {
+                    Chosen::new(layer, &inputs, own, multipliers_first(prices), false).filter(|_| own <= cycles)?
+                }
+                None => Chosen::new(layer, &inputs, cycles, prices, self.may_tile)?,
             };
             prices.dsp_blocks -= prices.in_dsp(chosen.multipliers);
             streams.push(chosen.output);
@@ -142,8 +188,17 @@ impl<'a> Drafter<'a> {
         Some(Draft { streams, layers, outputs, placement: prices.placement })
     }
 
+    /// `place` may change the draft's placement, once the circuit is known.
+    pub fn build(&self, draft: Draft, pipeline: Pipeline, place: impl Fn(Placement, &Module) -> Placement) -> Built {
+        let mut design = self.design(&draft, pipeline);
+        let module = design.elaborate_unplaced();
+        design.placement = place(design.placement, &module);
+        let module = design.place(module);
+        Built { resources: estimate(&module, design.placement.costed_family()), draft, design, module }
+    }
+
     /// Joins the layers, and sizes their buffers.
-    pub fn design(&self, draft: &Draft) -> Design {
+    fn design(&self, draft: &Draft, pipeline: Pipeline) -> Design {
         let mut names = Names::default();
         let layer = |(layer, chosen): (&Lowered<'_>, &Chosen)| {
             let input = |(&tensor, blocks): (&Tensor, &Vec<Block>)| Input {
@@ -163,7 +218,7 @@ impl<'a> Drafter<'a> {
             inputs: draft.streams[..self.model.graph.inputs.len()].to_vec(),
             layers: self.layers.iter().zip(&draft.layers).map(layer).collect(),
             outputs: draft.outputs.clone(),
-            pipeline: Pipeline::USUAL,
+            pipeline,
             placement: draft.placement,
         };
         design.size_buffers();
@@ -182,8 +237,17 @@ impl Draft {
         self.layers.iter().zip(&other.layers).all(|(a, b)| a.blocks == b.blocks && a.inputs == b.inputs)
     }
 
+    pub fn is_tiled(&self) -> bool {
+        self.layers.iter().flat_map(|layer| &layer.blocks).any(|block| matches!(block, Block::Untile(_)))
+    }
+
     pub fn multipliers(&self) -> usize {
         self.layers.iter().map(Chosen::multiplier_count).sum()
+    }
+
+    /// The price of all but the multipliers.
+    fn cells(&self) -> f64 {
+        self.layers.iter().map(|layer| layer.cells).sum()
     }
 
     /// Gives the DSP blocks to the multipliers that are largest in logic. Those that need one come first.

@@ -5,6 +5,7 @@ use super::lower::{Lowered, Way};
 use hw::blocks::{Block, Candidate, Fifo, Gearbox, Goal, MultiplierUse, Prices, Stream};
 
 /// A layer's blocks.
+#[derive(Clone)]
 pub struct Chosen {
     /// What each input passes through first.
     pub inputs: Vec<Vec<Block>>,
@@ -12,39 +13,63 @@ pub struct Chosen {
     pub output: Stream,
     /// Those of the first block.
     pub multipliers: MultiplierUse,
-    /// The price of the rest of that block.
+    /// The price of all but the multipliers.
     pub cells: f64,
     rescaling_multipliers: usize,
     price: f64,
 }
 
+/// A way whose main block is chosen, and not yet made.
+struct Started<'a> {
+    way: &'a Way,
+    chains: Vec<Chain>,
+    main: Candidate<'a>,
+    price: f64,
+}
+
 impl Chosen {
     /// The cheapest blocks that take at most `cycles` for a frame, if any are that fast.
-    pub fn new(layer: &Lowered<'_>, inputs: &[Stream], cycles: usize, prices: Prices) -> Option<Self> {
+    pub fn new(layer: &Lowered<'_>, inputs: &[Stream], cycles: usize, prices: Prices, may_tile: bool) -> Option<Self> {
         let goal = Goal { cycles, prices, weights: layer.weights, sums: layer.sums };
-        layer.ways.iter().filter_map(|way| Self::by(way, inputs, goal)).min_by(|a, b| a.price.total_cmp(&b.price))
-    }
-
-    fn by(way: &Way, inputs: &[Stream], goal: Goal) -> Option<Self> {
-        let mut chains: Vec<_> = inputs.iter().map(|&stream| Chain::new(stream, goal.cycles)).collect();
-        if let Some(before) = &way.before {
-            append(before, &mut chains[0], goal)?;
-        }
-        let (mut price, Candidate { cells, multipliers, build, .. }) = choose(&way.block, &mut chains, goal)?;
-        let block = build();
-        let streams: Vec<_> = chains.iter().map(|chain| chain.stream).collect();
-        let (mut rest, mut rescaling_multipliers) = (Chain::new(block.output(&streams), goal.cycles), 0);
-        if let Some(after) = &way.after {
-            let (more, multipliers) = append(after, &mut rest, goal)?;
-            (price, rescaling_multipliers) = (price + more, multipliers.count);
-        }
-        let blocks = std::iter::once(block).chain(rest.blocks).collect();
-        let inputs = chains.into_iter().map(|chain| chain.blocks).collect();
-        Some(Self { inputs, blocks, output: rest.stream, multipliers, cells, rescaling_multipliers, price })
+        let ways = layer.ways.iter().filter(|way| may_tile || way.tiled.is_none());
+        let mut started: Vec<_> = ways.filter_map(|way| Started::new(way, inputs, goal)).collect();
+        started.sort_by(|a, b| a.price.total_cmp(&b.price));
+        // Making a block copies its weights, so a way that is already too dear is left unmade.
+        started.into_iter().fold(None, |best: Option<Self>, started| {
+            let beats = |price: f64| best.as_ref().is_none_or(|best| price < best.price);
+            beats(started.price).then(|| started.finish(goal)).flatten().filter(|it| beats(it.price)).or(best)
+        })
     }
 
     pub fn multiplier_count(&self) -> usize {
         self.multipliers.count + self.rescaling_multipliers
+    }
+}
+
+impl<'a> Started<'a> {
+    fn new(way: &'a Way, inputs: &[Stream], goal: Goal) -> Option<Self> {
+        let mut chains: Vec<_> = inputs.iter().map(|&stream| Chain::new(stream, goal.cycles)).collect();
+        let before =
+            way.before.iter().map(|block| Some(append(block, &mut chains[0], goal)?.0)).sum::<Option<f64>>()?;
+        let own = way.tiled.map_or(goal, |[weights, sums]| Goal { weights, sums, ..goal });
+        let (price, mut main) = choose(&way.block, &mut chains, own)?;
+        main.cells += before;
+        Some(Self { way, chains, main, price: before + price })
+    }
+
+    fn finish(self, goal: Goal) -> Option<Chosen> {
+        let Self { way, chains, main: Candidate { mut cells, multipliers, build, .. }, mut price } = self;
+        let block = build();
+        let streams: Vec<_> = chains.iter().map(|chain| chain.stream).collect();
+        let (mut rest, mut rescaling_multipliers) = (Chain::new(block.output(&streams), goal.cycles), 0);
+        for after in &way.after {
+            let (more, multipliers) = append(after, &mut rest, goal)?;
+            (price, cells) = (price + more, cells + more - goal.prices.multipliers(multipliers));
+            rescaling_multipliers += multipliers.count;
+        }
+        let blocks = std::iter::once(block).chain(rest.blocks).collect();
+        let inputs = chains.into_iter().map(|chain| chain.blocks).collect();
+        Some(Chosen { inputs, blocks, output: rest.stream, multipliers, cells, rescaling_multipliers, price })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use hw::blocks::{
     Array, Axis, Block, Channelwise, Codes, Concat, Conv, ConvShape, Correction, Elementwise, GlobalPool, Reduction,
-    Reorder, Requantiser, Rescale, Reshape, Resize, Transform, dot_range,
+    Reorder, Requantiser, Rescale, Reshape, Resize, Tiled, Transform, dot_range, wants_dsp,
 };
 use hw::circuit::Range;
 use sw::fixed::{Format, Model, Op, Requantise, Rounding};
@@ -28,10 +28,39 @@ pub struct Lowered<'a> {
 /// One way to build a layer.
 pub struct Way {
     /// Lays the one input out for `block`.
-    pub before: Option<Block>,
+    pub before: Vec<Block>,
     pub block: Block,
-    /// Requantises, if `block` cannot.
-    pub after: Option<Block>,
+    /// What `block` leaves to do, such as requantising.
+    pub after: Vec<Block>,
+    /// For a tiled convolution: the ranges of the weights and of the sums in `block`, which are not the layer's.
+    pub tiled: Option<[Range; 2]>,
+}
+
+impl From<Block> for Way {
+    fn from(block: Block) -> Self {
+        Self { before: Vec::new(), block, after: Vec::new(), tiled: None }
+    }
+}
+
+impl Way {
+    /// This way, and if it is a convolution of codes in `input`, those that tile it.
+    fn with_tilings(self, input: Range) -> Vec<Self> {
+        let Block::Conv(conv) = &self.block else { return vec![self] };
+        // Weights of one or two bits need hardly any multiplier, and tiling would widen them.
+        if !wants_dsp(weight_range(&conv.weights)) {
+            return vec![self];
+        }
+        let by_pixel =
+            self.after.iter().any(|block| matches!(block, Block::Elementwise(it) if it.requantiser.by_pixel));
+        let way = |Tiled { before, conv, mut after, sums }| {
+            // Codes take less memory than sums, so they are made before the tiles are put back into rows.
+            let place = after.len() - usize::from(!by_pixel);
+            after.splice(place..place, self.after.iter().cloned());
+            Self { before, tiled: Some([weight_range(&conv.weights), sums]), block: conv.into(), after }
+        };
+        let tiled: Vec<_> = conv.tilings(input).into_iter().map(way).collect();
+        std::iter::once(self).chain(tiled).collect()
+    }
 }
 
 impl<'a> Lowered<'a> {
@@ -41,16 +70,17 @@ impl<'a> Lowered<'a> {
         let ranges: Vec<_> = node.inputs.iter().map(|&tensor| range(model.formats[tensor])).collect();
         let requantiser = node.op.requantise().map(|it| requantiser(it, range(model.formats[tensor])));
         let parts = Parts::new(node, input, ranges[0], requantiser.clone());
-        let plain = |block: Block| vec![Way { before: None, block, after: None }];
+        let plain = |block: Block| vec![Way::from(block)];
 
         let (kind, ways) = match &node.op {
             Op::Conv(FixedConv { groups, .. }) if *groups > 1 && [input.channels, output.channels] == [*groups; 2] => {
                 let weights = node.op.weights().to_vec();
                 ("depthwise conv", vec![parts.channelwise(Reduction::Weighted { weights, in_dsp: 0 })])
             }
-            Op::Conv(FixedConv { groups, .. }) => ("conv", vec![parts.conv(input.channels, *groups)]),
+            Op::Conv(FixedConv { groups, .. }) => ("conv", parts.conv(input.channels, *groups).with_tilings(ranges[0])),
             Op::Dense(_) => {
-                let before = (input.pixels() > 1).then(|| Reshape { channels: input.elements() }.into());
+                let before =
+                    Vec::from_iter((input.pixels() > 1).then(|| Reshape { channels: input.elements() }.into()));
                 ("dense", vec![Way { before, ..parts.conv(input.elements(), 1) }])
             }
             Op::MaxPool(pool) => {
@@ -73,7 +103,7 @@ impl<'a> Lowered<'a> {
             }
         };
         let sums = sums(node, &ranges);
-        let weights = Range::spanning(node.op.weights().iter().map(|&weight| weight.into()).chain([0]));
+        let weights = weight_range(node.op.weights());
         let product_bits = sums.bits() + requantiser.map_or(0, |it| it.multipliers().bits());
         Self { node, input, kind, ways, weights, sums, product_bits }
     }
@@ -86,6 +116,10 @@ impl<'a> Lowered<'a> {
             blocks.iter().filter_map(|block| block.method()).map(|method| format!("; {method}")).collect();
         format!("{size}{}, {} to {}{how}", self.kind, self.input, self.node.shape)
     }
+}
+
+fn weight_range(weights: &[i16]) -> Range {
+    Range::spanning(weights.iter().map(|&weight| weight.into()).chain([0]))
 }
 
 /// The range of a node's sums, for inputs in these ranges.
@@ -139,16 +173,18 @@ impl<'a> Parts<'a> {
     /// `block` takes the requantiser if that only shifts, and `suits` it. Otherwise a rescaler follows.
     fn requantised(&self, suits: fn(&Requantiser) -> bool, block: impl FnOnce(Option<Requantiser>) -> Block) -> Way {
         let own = self.requantiser.clone().filter(|it| it.left_shift() == Some(0) && suits(it));
-        Way { before: None, after: if own.is_some() { None } else { self.rescaler() }, block: block(own) }
+        Way { after: Vec::from_iter(self.rescaler().filter(|_| own.is_none())), ..block(own).into() }
     }
 
     fn conv(&self, channels: usize, groups: usize) -> Way {
         let Self { node, rows, columns, fill, .. } = *self;
-        let shape = ConvShape { rows, columns, channels, filters: node.shape.channels, groups };
+        let shape = ConvShape { rows, columns, channels, filters: node.shape.channels, groups, stacked: false };
         let (weights, transform, array) = (node.op.weights().to_vec(), Transform::Direct, Array::SMALLEST);
         self.requantised(
             |it| !it.by_pixel,
-            |requantiser| Conv { shape, weights, fill, transform, array, requantiser, buffer: 0, queue: 0 }.into(),
+            |requantiser| {
+                Conv { shape, weights, fill, transform, array, requantiser, buffer: 0, queue: 0 }.trimmed().into()
+            },
         )
     }
 

@@ -9,15 +9,17 @@ mod chip;
 mod draft;
 mod layer;
 mod lower;
+mod remedy;
+mod search;
 
-use chip::{Chip, Fitted};
-use draft::{Draft, Drafter, PROHIBITIVE_PRICE};
+use draft::{Built, Drafter};
 use hw::blocks::Prices;
 use hw::circuit::Module;
 use hw::cost::{Resources, estimate};
 use hw::design::{Design, Placement};
 use hw::target::Target;
 use rayon::prelude::*;
+use search::Search;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use sw::fixed::Model;
@@ -38,9 +40,10 @@ pub struct Request {
     pub name: String,
     /// Caps all multipliers, in DSP blocks and in logic.
     pub multipliers: Option<usize>,
-    pub target: Option<&'static Target>,
+    pub target: Option<Target>,
     /// Asks for the smallest design that reaches this rate, in place of the fastest.
     pub frames_per_second: Option<f64>,
+    /// The pipelines are as deep as it needs. With a target and no rate, the default is the highest that is estimated.
     pub clock_mhz: Option<f64>,
     /// The share of each of the target's resources that the design may take.
     pub max_utilisation: Option<f64>,
@@ -62,6 +65,8 @@ pub struct Plan {
     /// An estimate, for the target's family or else for ECP5.
     pub resources: Resources,
     pub clock_mhz: f64,
+    /// An estimate of the highest clock, for the same family. There is none for chips that are not routed.
+    pub fmax_mhz: Option<f64>,
     pub layers: Vec<LayerPlan>,
 }
 
@@ -84,7 +89,7 @@ pub enum Error {
     TooFewMultipliers { budget: usize, needed: usize },
     #[error(
         "the smallest design needs {needed} {resource}, and {target} has room for {available}; {layer} takes most, \
-         {share}. Give that layer fewer filters or bits, or choose a larger target"
+         {share}. {remedy}"
     )]
     DoesNotFit {
         target: &'static str,
@@ -93,12 +98,18 @@ pub enum Error {
         available: usize,
         layer: String,
         share: usize,
+        remedy: String,
     },
     #[error(
         "{wanted} frames/s is out of reach at {clock_mhz} MHz: the fastest design {limit} gives {reached:.0}, \
-         held back by {layer}. Raise clock_mhz, allow more hardware, or make that layer smaller"
+         held back by {layer}. {remedy}"
     )]
-    TooSlow { wanted: f64, clock_mhz: f64, reached: f64, limit: String, layer: String },
+    TooSlow { wanted: f64, clock_mhz: f64, reached: f64, limit: String, layer: String, remedy: String },
+    #[error(
+        "{wanted} MHz is out of reach on {target}: with its deepest pipelines the design runs at about {reached:.0} MHz, \
+         held back by {limit}. Lower clock_mhz to that, or leave it out"
+    )]
+    ClockTooFast { wanted: f64, target: &'static str, reached: f64, limit: String },
     #[error("{layer}: rescaling its sums takes {bits} bits, and hardware has {limit}; give it or its input fewer bits")]
     TooWide { layer: String, bits: u32, limit: u32 },
     #[error("there is no layer `{0}` to give multipliers to")]
@@ -108,41 +119,16 @@ pub enum Error {
 }
 
 pub fn plan(model: &Model, request: &Request) -> Result<Plan, Error> {
-    let family = request.target.map(|target| target.family);
-    let chip = request.target.map(|target| Chip::new(target, request));
-    let dsp_blocks = chip.as_ref().map_or(usize::MAX, |chip| chip.room.dsp_blocks);
-    let prices = Prices { placement: Placement { family, ..USUAL_PRICES.placement }, dsp_blocks, ..USUAL_PRICES };
-    let drafter = Drafter::new(model, request, prices)?;
-    let clock_mhz = request.clock_mhz.unwrap_or(prices.placement.costed_family().data().usual_clock_mhz);
-    let unbounded = request.target.is_some() || request.frames_per_second.is_some();
-    let budget = request.multipliers.unwrap_or(if unbounded { usize::MAX } else { DEFAULT_MULTIPLIERS });
-    let (_, floor) = drafter.fastest_within(budget, prices)?;
-
-    let finish = |draft: &Draft, design, module: &Module| Plan::new(model, draft, design, module, clock_mhz);
-    let from_chip = |Fitted { draft, design, module, .. }| finish(&draft, design, &module);
-    let within_budget = |cycles| {
-        // Multipliers that the budget has to spare go to saving logic.
-        let drafts = [prices.multiplier, 1e3, 4e3, PROHIBITIVE_PRICE].into_iter();
-        let mut drafts = drafts.filter_map(|multiplier| drafter.draft(cycles, Prices { multiplier, ..prices }));
-        let mut draft = drafts.find(|draft| draft.multipliers() <= budget).expect("the period is within the budget");
-        draft.share_dsp_blocks(usize::MAX);
-        let design = drafter.design(&draft);
-        let module = design.elaborate();
-        finish(&draft, design, &module)
-    };
-    let fastest =
-        || chip.as_ref().map_or_else(|| Ok(within_budget(floor)), |chip| chip.fastest(&drafter, floor).map(from_chip));
-
-    let Some(wanted) = request.frames_per_second else { return fastest() };
-    let cycles = ((clock_mhz * 1e6 / wanted) as usize).min(drafter.slowest());
-    let smallest = match &chip {
-        _ if cycles < floor => None,
-        Some(chip) => chip.at(&drafter, cycles).map(from_chip),
-        None => Some(within_budget(cycles)),
-    };
-    let plan = smallest.map_or_else(fastest, Ok)?;
-    if plan.cycles_per_frame <= cycles {
-        return Ok(plan);
+    let plan = Search::new(model, request)?.plan().map_err(|mut error| {
+        if let Error::DoesNotFit { needed, available, remedy, .. } = &mut error {
+            *remedy = remedy::for_size(model, request, *needed, *available);
+        }
+        error
+    })?;
+    let Some(wanted) = request.frames_per_second.filter(|&wanted| !plan.reaches(wanted)) else { return Ok(plan) };
+    // A rate is planned at the family's usual clock, unless it needs a higher one.
+    if let Some(mhz) = request.clock_mhz.is_none().then(|| remedy::clock_for(model, request, wanted)).flatten() {
+        return self::plan(model, &Request { clock_mhz: Some(mhz), ..request.clone() });
     }
     let limit = match (request.target, request.multipliers) {
         (Some(target), _) => format!("that fits {}", target.name),
@@ -154,7 +140,8 @@ pub fn plan(model: &Model, request: &Request) -> Result<Plan, Error> {
         .iter()
         .max_by_key(|layer| (layer.multipliers, layer.cycles))
         .map_or(String::new(), |it| it.name.clone());
-    Err(Error::TooSlow { wanted, clock_mhz, reached: plan.frames_per_second(), limit, layer })
+    let remedy = remedy::for_rate(model, request, &plan, wanted);
+    Err(Error::TooSlow { wanted, clock_mhz: plan.clock_mhz, reached: plan.frames_per_second(), limit, layer, remedy })
 }
 
 /// The multipliers and the cycles a frame of the fastest design within each budget that is large enough.
@@ -173,7 +160,12 @@ fn layer_resources(design: &Design, top: &Module) -> Vec<Resources> {
 }
 
 impl Plan {
-    fn new(model: &Model, draft: &Draft, design: Design, module: &Module, clock_mhz: f64) -> Self {
+    fn new(
+        model: &Model,
+        Built { draft, design, module, resources }: Built,
+        clock_mhz: f64,
+        fmax_mhz: Option<f64>,
+    ) -> Self {
         let layer = |(index, resources): (usize, Resources)| {
             let (node, layer) = (&model.graph.nodes[index], &design.layers[index]);
             LayerPlan {
@@ -189,11 +181,16 @@ impl Plan {
             cycles_per_frame: design.cycles_per_frame(),
             latency_cycles: design.latency_cycles(),
             multipliers: draft.multipliers(),
-            resources: estimate(module, design.placement.costed_family()),
+            resources,
             clock_mhz,
-            layers: layer_resources(&design, module).into_iter().enumerate().map(layer).collect(),
+            fmax_mhz,
+            layers: layer_resources(&design, &module).into_iter().enumerate().map(layer).collect(),
             design,
         }
+    }
+
+    fn reaches(&self, frames_per_second: f64) -> bool {
+        self.cycles_per_frame <= (self.clock_mhz * 1e6 / frames_per_second) as usize
     }
 
     /// At [`Self::clock_mhz`].

@@ -164,7 +164,7 @@ fn pipeline(hardware: &Hardware, simulation: &Simulation) -> Markup {
             tfoot { tr {
                 td { "Whole design" } td { (count(hardware.macs_per_frame)) } td { (count(hardware.cycles_per_frame)) }
                 td {} td {} td { (hardware.multipliers) }
-                @for (_, used) in text::resources(hardware.resources, hardware.target.as_deref()) { td { (used) } }
+                @for (_, used) in text::resources(hardware.resources, hardware.settings.target()) { td { (used) } }
             } }
         } }
     }

@@ -24,8 +24,8 @@ pub fn table(rows: &[Vec<String>]) -> String {
 }
 
 /// Each resource by name, with its share of the target.
-pub fn resources(used: Resources, target: Option<&str>) -> [(&'static str, String); 4] {
-    let capacity = target.and_then(Target::named).map(|target| target.capacity.by_name());
+pub fn resources(used: Resources, target: Option<Target>) -> [(&'static str, String); 4] {
+    let capacity = target.map(|target| target.capacity.by_name());
     std::array::from_fn(|at| (used.by_name()[at].0, usage(used.by_name()[at].1, capacity.map(|all| all[at].1))))
 }
 
@@ -41,8 +41,9 @@ fn speed(hardware: &Hardware) -> String {
 }
 
 fn size(hardware: &Hardware) -> String {
-    let parts = resources(hardware.resources, hardware.target.as_deref()).map(|(name, used)| format!("{used} {name}"));
-    format!("{} on {}", parts.join(", "), hardware.target.as_deref().unwrap_or("an ECP5"))
+    let parts = resources(hardware.resources, hardware.settings.target()).map(|(name, used)| format!("{used} {name}"));
+    let clock = hardware.fmax_mhz.map_or(String::new(), |mhz| format!("; up to about {mhz} MHz"));
+    format!("{} on {}{clock}", parts.join(", "), hardware.target.as_deref().unwrap_or("an ECP5"))
 }
 
 pub fn plan_table(hardware: &Hardware) -> String {
@@ -163,13 +164,15 @@ pub fn summary(report: &Report) -> String {
 pub fn synthesis_rows(hardware: &Hardware, synthesis: &Synthesis) -> Vec<Vec<String>> {
     let stage = if synthesis.fmax_mhz.is_some() { "routed" } else { "synthesis only" };
     let mut rows = vec![vec![synthesis.target.clone(), "estimate".into(), stage.into()]];
-    let [estimated, found] = [synthesis.estimate, synthesis.resources].map(|it| resources(it, Some(&synthesis.target)));
+    let [estimated, found] =
+        [synthesis.estimate, synthesis.resources].map(|it| resources(it, Target::named(&synthesis.target)));
     rows.extend(
         estimated.into_iter().zip(found).map(|((name, estimated), (_, found))| vec![name.into(), estimated, found]),
     );
     if let Some(fmax) = synthesis.fmax_mhz {
-        let row = |name: &str, at: &dyn Fn(f64) -> f64| vec![name.into(), rate(at(hardware.clock_mhz)), rate(at(fmax))];
-        rows.push(row("clock (MHz)", &|mhz| mhz));
+        let estimate = synthesis.estimated_mhz.unwrap_or(hardware.clock_mhz);
+        let row = |name: &str, at: &dyn Fn(f64) -> f64| vec![name.into(), rate(at(estimate)), rate(at(fmax))];
+        rows.push(row("Fmax (MHz)", &|mhz| mhz));
         rows.push(row("frames/s", &|mhz| mhz * 1e6 / hardware.cycles_per_frame as f64));
         rows.push(row("latency (us)", &|mhz| hardware.latency_cycles as f64 / mhz));
     }
@@ -179,11 +182,11 @@ pub fn synthesis_rows(hardware: &Hardware, synthesis: &Synthesis) -> Vec<Vec<Str
 pub fn synthesis_table(report: &Report, folder: &Path) -> String {
     let (Some(hardware), Some(synthesis)) = (&report.hardware, &report.synthesis) else { return String::new() };
     let mut text = table(&synthesis_rows(hardware, synthesis));
-    if let (Some(board), Some(bitstream)) = (&synthesis.board, &synthesis.bitstream) {
+    text.extend(synthesis.limit().map(|limit| format!("\nThe clock is held back by {limit}.\n")));
+    if let (Some(board), Some(bitstream)) = (hardware.settings.board(), &synthesis.bitstream) {
         let bitstream = folder.join(bitstream);
         text += &format!("\nTiming is met at the board's {} MHz. Load it and run it with:\n", hardware.clock_mhz);
-        let flag = if board == "ulx3s" { "ulx3s" } else { "ice40_generic" };
-        text += &format!("  openFPGALoader -b {flag} {}\n", bitstream.display());
+        text += &format!("  openFPGALoader -b {} {}\n", board.loader_name, bitstream.display());
         text += &format!("  systole predict {} --port PORT --data FILE -o OUT.npy\n", folder.display());
     }
     text

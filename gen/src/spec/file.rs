@@ -93,11 +93,15 @@ pub struct HardwareSettings {
     pub multipliers: Option<usize>,
     /// A chip, such as ecp5-25k: the fastest design that fits it.
     pub target: Option<String>,
+    /// Another chip, in place of `target`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub chip: Option<super::hardware::Chip>,
     /// A board, such as icebreaker: sets the target and the clock, and leaves room for the UART bridge.
     pub board: Option<String>,
     /// A frame rate: the smallest design that reaches it at `clock_mhz`.
     #[serde(alias = "fps")]
     pub frames_per_second: Option<f64>,
+    /// Sets the depth of the pipelines, and `synth` fails if it is missed.
     pub clock_mhz: Option<f64>,
     /// The share of the chip that the design may take, from 0 to 1.
     pub max_utilisation: Option<f64>,

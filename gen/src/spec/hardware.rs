@@ -3,9 +3,89 @@
 use super::file::{HardwareSettings, LayerHardware};
 use super::key::{Key, Mistake};
 use hw::board::{BOARDS, Board};
+use hw::cost::Resources;
+use hw::design::{BlockShape, Fabric, Family};
 use hw::target::{TARGETS, Target};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 const MAX_MULTIPLIERS: usize = 65_536;
+
+/// The most of any one resource in a chip.
+const MAX_CAPACITY: usize = 100_000_000;
+
+/// A chip that Systole does not know, from its data sheet.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Chip {
+    /// Its LUTs.
+    pub logic_cells: usize,
+    /// By default, one for each LUT.
+    pub flip_flops: Option<usize>,
+    pub dsp_blocks: usize,
+    pub block_rams: usize,
+    /// 4 by default.
+    pub lut_inputs: Option<usize>,
+    /// Whether LUTs can serve as small RAMs; true by default.
+    pub lut_ram: Option<bool>,
+    /// The signed bits of a DSP block's two factors; [18, 18] by default.
+    pub multiplier_bits: Option<[u32; 2]>,
+    pub block_ram: BlockRam,
+}
+
+/// A block RAM's widest shape. The others each have twice the words and half the bits.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BlockRam {
+    pub words: usize,
+    pub bits: usize,
+    /// The bits of its narrowest shape; 1 by default.
+    pub narrowest_bits: Option<usize>,
+}
+
+impl Chip {
+    fn target(self) -> Target {
+        let (Self { logic_cells, dsp_blocks, block_rams, .. }, BlockRam { words, bits, narrowest_bits }) =
+            (self, self.block_ram);
+        let [first, second] = self.multiplier_bits.unwrap_or([18, 18]);
+        let fabric = Fabric {
+            lut_inputs: self.lut_inputs.unwrap_or(4),
+            has_lut_ram: self.lut_ram.unwrap_or(true),
+            narrow_factor_bits: first.min(second),
+            wide_factor_bits: first.max(second),
+            has_unsigned_dsp: false,
+            widest_ram: BlockShape { words, bits },
+            narrowest_ram_bits: narrowest_bits.unwrap_or(1),
+        };
+        let capacity =
+            Resources { logic_cells, flip_flops: self.flip_flops.unwrap_or(logic_cells), dsp_blocks, block_rams };
+        Target {
+            name: "the described chip",
+            family: Family::Described(fabric),
+            capacity,
+            nextpnr: &[],
+            clock_pin: None,
+        }
+    }
+
+    fn check(self, key: &Key) -> Result<(), Mistake> {
+        let Target { family, capacity, .. } = self.target();
+        let fabric = family.fabric();
+        let numbers = [
+            ("logic_cells", capacity.logic_cells, 1..=MAX_CAPACITY),
+            ("flip_flops", capacity.flip_flops, 1..=MAX_CAPACITY),
+            ("dsp_blocks", capacity.dsp_blocks, 0..=MAX_CAPACITY),
+            ("block_rams", capacity.block_rams, 0..=MAX_CAPACITY),
+            ("lut_inputs", fabric.lut_inputs, 3..=8),
+            ("multiplier_bits", fabric.narrow_factor_bits as usize, 2..=64),
+            ("multiplier_bits", fabric.wide_factor_bits as usize, 2..=64),
+            ("block_ram.words", fabric.widest_ram.words, 16..=1 << 20),
+            ("block_ram.bits", fabric.widest_ram.bits, 1..=1024),
+            ("block_ram.narrowest_bits", fabric.narrowest_ram_bits, 1..=fabric.widest_ram.bits),
+        ];
+        numbers.into_iter().try_for_each(|(name, value, range)| key.join(name).bounded(value, range).map(drop))
+    }
+}
 
 impl LayerHardware {
     pub(super) fn check(self, key: &Key) -> Result<(), Mistake> {
@@ -35,7 +115,15 @@ impl HardwareSettings {
         for (name, value, range) in numbers {
             value.map(|value| key.field(name).bounded(value, range)).transpose()?;
         }
-        if self.max_utilisation.is_some() && self.target.is_none() && self.board.is_none() {
+        if let Some(chip) = self.chip {
+            chip.check(&key.field("chip"))?;
+            if self.target.is_some() || self.board.is_some() {
+                return Err(key
+                    .field("chip")
+                    .mistake("this describes a chip, so it takes the place of `target` and `board`"));
+            }
+        }
+        if self.max_utilisation.is_some() && self.target().is_none() {
             return Err(key.field("max_utilisation").mistake("this is a share of a chip, so it needs a `target`"));
         }
         if let Some(board) = self.board() {
@@ -55,9 +143,10 @@ impl HardwareSettings {
         self.layers.iter().try_for_each(|(name, layer)| layer.check(&key.field("layers").field(name)))
     }
 
-    /// The chip that is named, or else the board's.
-    pub fn target(&self) -> Option<&'static Target> {
-        self.target.as_deref().or(self.board().map(|board| board.targets[0])).and_then(Target::named)
+    /// The chip that is named or described, or else the board's.
+    pub fn target(&self) -> Option<Target> {
+        let named = self.target.as_deref().or(self.board().map(|board| board.targets[0]));
+        named.and_then(Target::named).or(self.chip.map(Chip::target))
     }
 
     pub fn board(&self) -> Option<&'static Board> {

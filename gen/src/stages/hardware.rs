@@ -10,13 +10,20 @@ use hw::design::Design;
 
 const DESIGN: &str = ".systole/design.json";
 
+fn inputs(settings: &HardwareSettings) -> String {
+    fingerprint::of(&(settings, fingerprint::of_program()))
+}
+
+pub fn is_fresh(folder: &Folder, settings: &HardwareSettings) -> bool {
+    folder.is_fresh(Stage::Hardware, &inputs(settings))
+}
+
 pub fn refresh(folder: &mut Folder, settings: &HardwareSettings, progress: &dyn Progress) -> Result<()> {
-    let inputs = fingerprint::of(&(settings, fingerprint::of_program()));
-    if folder.is_fresh(Stage::Hardware, &inputs) {
+    if is_fresh(folder, settings) {
         progress.note("The hardware is up to date");
         return Ok(());
     }
-    let stage = folder.run(Stage::Hardware, &inputs, |folder, out| {
+    let stage = folder.run(Stage::Hardware, &inputs(settings), |folder, out| {
         progress.start("Hardware", 0);
         let stored = StoredModels::load(folder)?;
         let (plan, hardware) = hardware::plan(&stored.summary.name, &stored.fixed, settings)?;

@@ -41,12 +41,13 @@ pub fn build(spec: &Spec, root: &Path, goal: Goal, progress: &dyn Progress) -> R
     MAIN_FILES.iter().try_for_each(|file| folder.check_free(Path::new(file)))?;
     let (inputs, checkpoint) = (crate::model::inputs(spec), folder.scratch("checkpoint"));
     let fresh = folder.is_fresh(Stage::Model, &inputs);
+    // Weights that are already trained do not change what fits.
+    if goal != Goal::Weights && !(fresh && hardware::is_fresh(&folder, &spec.hardware)) {
+        crate::hardware::check_before_training(spec, progress)?;
+    }
     if fresh {
         progress.note("The weights are up to date");
     } else {
-        if goal != Goal::Weights {
-            crate::hardware::check_before_training(spec, progress)?;
-        }
         folder.run(Stage::Model, &inputs, |_, out| {
             let scored = crate::model::make(spec, Some(&checkpoint), progress)?;
             model::store(&scored, out).map(|()| scored.summary)

@@ -9,7 +9,7 @@ use crate::progress::Progress;
 use crate::report::Report;
 use crate::simulation::Simulation;
 use crate::spec::HardwareSettings;
-use crate::synth::Flow;
+use crate::synth::{Flow, Routes, Synthesis};
 use hw::board::Board;
 use hw::target::{Family, TARGETS, Target};
 use std::fs;
@@ -21,12 +21,15 @@ pub struct SynthOptions {
     pub target: Option<String>,
     pub board: Option<String>,
     pub route: bool,
+    /// The most runs of place and route.
+    pub effort: Option<u32>,
     pub seed: u32,
 }
 
 /// What the tools leave that is too large, and of no further use.
 const INTERMEDIATE: [&str; 2] = ["netlist.json", "routed.txt"];
 
+/// A design that misses its clock or its frame rate is an error, once its results are stored.
 pub fn synthesise(root: &Path, options: &SynthOptions, progress: &dyn Progress) -> Result<Report> {
     let mut folder = Folder::update(root)?;
     rtl::check(&folder)?;
@@ -42,7 +45,12 @@ pub fn synthesise(root: &Path, options: &SynthOptions, progress: &dyn Progress) 
     };
     let hardware: Hardware = folder.required(Stage::Hardware)?;
     let target = settings.target().unwrap_or_else(|| smallest_chip(&hardware, design.placement.costed_family()));
-    let flow = Flow::new(target, settings.board(), options.route, options.seed)?;
+    let routes = options.route.then_some(Routes {
+        wanted_mhz: hardware.wanted_mhz(),
+        effort: options.effort,
+        seed: options.seed,
+    });
+    let flow = Flow::new(target, settings.board(), routes)?;
     if replans || simulated.is_some() && folder.result::<Simulation>(Stage::Simulation)?.is_none() {
         simulation::refresh(&mut folder, simulated, progress)?;
     }
@@ -55,7 +63,9 @@ pub fn synthesise(root: &Path, options: &SynthOptions, progress: &dyn Progress) 
         synthesis.bitstream = synthesis.bitstream.map(|file| Path::new("synth").join(file));
         Ok(synthesis)
     })?;
-    report_and_commit(&mut folder, progress)
+    let report = report_and_commit(&mut folder, progress)?;
+    report.synthesis.as_ref().map_or(Ok(()), Synthesis::check)?;
+    Ok(report)
 }
 
 fn settings(built: &HardwareSettings, options: &SynthOptions) -> Result<HardwareSettings> {
@@ -65,9 +75,14 @@ fn settings(built: &HardwareSettings, options: &SynthOptions) -> Result<Hardware
         (settings.board, settings.clock_mhz) = (Some(board.name.into()), None);
     }
     settings.target = options.target.clone().or(settings.target);
+    settings.chip.take_if(|_| settings.target.is_some() || settings.board.is_some());
     settings.check().map_err(|mistake| Error::input(mistake.message))?;
     let family = |settings: &HardwareSettings| settings.target().map(|target| target.family);
-    if settings.board.is_none() && family(built).is_some_and(|built| Some(built) != family(&settings)) {
+    // A design with no target has the primitives of one family, and synthesis can infer those of some others.
+    let is_inferred = |family: Family| family.tools().is_some_and(|tools| tools.primitives.is_none());
+    let suits =
+        |chip: Family| family(built).map_or(Family::UNTARGETED.contains(&chip) || is_inferred(chip), |it| it == chip);
+    if settings.board.is_none() && !family(&settings).is_none_or(suits) {
         return Err(Error::input("the design's multipliers and memories were planned for another family of chips")
             .help("build it again with this --target"));
     }
@@ -75,11 +90,11 @@ fn settings(built: &HardwareSettings, options: &SynthOptions) -> Result<Hardware
 }
 
 /// The smallest chip that holds the estimate, or else the largest.
-fn smallest_chip(hardware: &Hardware, family: Family) -> &'static Target {
+fn smallest_chip(hardware: &Hardware, family: Family) -> Target {
     let holds = |target: &&Target| {
         let pairs = hardware.resources.by_name().into_iter().zip(target.capacity.by_name());
         pairs.into_iter().all(|((_, used), (_, capacity))| used <= capacity)
     };
     let mut chips = TARGETS.iter().filter(|target| target.family == family);
-    chips.clone().find(holds).or(chips.next_back()).expect("each family has a target")
+    *chips.clone().find(holds).or(chips.next_back()).expect("each family has a target")
 }

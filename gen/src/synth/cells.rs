@@ -14,7 +14,7 @@ fn total(cells: &Cells, kinds: &[(&str, usize)]) -> usize {
 
 /// After Yosys, and before any packing.
 pub fn synthesised(cells: &Cells, family: Family) -> Resources {
-    let names = &family.data().cell_names;
+    let names = &family.data().tools.cell_names;
     Resources {
         logic_cells: total(cells, names.logic_cells),
         flip_flops: total(cells, names.flip_flops),

@@ -78,10 +78,12 @@ endmodule";
 
 #[test]
 #[ignore = "needs Yosys, nextpnr and Icarus"]
-fn both_boards_get_a_bitstream_that_meets_timing() {
+fn each_board_gets_a_bitstream_that_meets_timing() {
     let project = Project::tiny();
     project.run("build tiny.yaml -o out").succeeds();
-    for (options, mhz, smallest) in [("ulx3s --target ecp5-25k", 25.0, 500_000), ("icebreaker", 12.0, 100_000)] {
+    for (options, mhz, smallest) in
+        [("ulx3s --target ecp5-25k", 25.0, 500_000), ("tangnano20k", 27.0, 500_000), ("icebreaker", 12.0, 100_000)]
+    {
         project.run(&format!("synth out --board {options}")).succeeds();
         let report = project.report("out");
         assert!(report["hardware"]["clock_mhz"] == mhz && report["synthesis"]["fmax_mhz"].as_f64() > Some(mhz));

@@ -8,12 +8,11 @@ use super::multiplier::{Multipliers, Partial, adder_tree, digits_for, sum_of_pro
 use super::requantiser::{dot_range, offset_range};
 use super::rule::{Invalid, at_most, divides, equals, positive, require};
 use super::sizes::part_sizes;
-use super::window::{Emission, Scan, Tap, Windows, port_price};
-use super::{Axis, Candidate, Contract, Flow, Goal, Pace, Requantiser, Storage, Stream};
+use super::totals::{STEPS, Totals};
+use super::window::{Emission, Repeat, Scan, Tap, Windows, port_price};
+use super::{Axis, Candidate, Contract, Flow, Goal, Pace, Requantiser, Storage, Stream, wants_dsp};
 use crate::circuit::{Net, Range};
 use serde::{Deserialize, Serialize};
-
-const STEPS: &str = "Follows each window down the pipeline, to fetch its weights and mark its first and last steps.";
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reduction {
@@ -82,13 +81,7 @@ impl Contract for Channelwise {
     }
 
     fn pace(&self, inputs: &[Stream]) -> Pace {
-        let jobs = self.scan(inputs[0]).jobs(inputs[0].beats_per_pixel(), |job| job + 1);
-        Pace {
-            cycles_per_job: self.steps(),
-            claim_lead: self.steps(),
-            last_step: self.steps() - 1,
-            ..Pace::single_cycle(jobs)
-        }
+        Pace::in_steps(self.scan(inputs[0]).jobs(inputs[0].beats_per_pixel(), |job| job + 1), self.steps())
     }
 
     fn candidates(&self, inputs: &[Stream], goal: Goal) -> Vec<Candidate<'_>> {
@@ -144,7 +137,7 @@ impl Channelwise {
         let allowed = |&ports: &usize| self.reduction != Reduction::Sum || taps.is_multiple_of(ports);
         let ports = part_sizes(taps).filter(allowed).find(|&ports| taps.div_ceil(ports) <= most_steps)?;
         let (steps, count) = (taps.div_ceil(ports), if self.is_weighted() { lanes * ports } else { 0 });
-        let dsp_wanted = words * steps > 1 && weights.high - weights.low >= 4;
+        let dsp_wanted = words * steps > 1 && wants_dsp(weights);
         let multipliers = prices.multiplier_use(count, [input.range, weights], digits_for(weights), dsp_wanted);
 
         let (bits, buffer) = (input.range.bits() as usize, (self.rows.span() * self.columns.input + 4) * words);
@@ -199,6 +192,8 @@ impl Channelwise {
             emission: Emission::every(1),
             fill: self.fill,
             buffer: self.buffer,
+            repeat: Repeat::BY_WORD,
+            watched: true,
         }
     }
 
@@ -216,23 +211,8 @@ impl Channelwise {
         let (b, output, range) = (step.builder(), self.output(&[stream]), self.result_range(stream));
         let address = b.counter("weight_address", stream.beats_per_pixel() * self.steps(), step).value;
         let sums = b.each("lane", 0..stream.lanes, |lane| self.step_sum(stream, lane, windows, address));
-        // Lanes of DSP blocks and of logic differ in their cycles.
-        let cycle = sums.iter().map(|sum| sum.value.cycle()).fold(0, usize::max);
-        b.stage(STEPS);
-        let first_step = windows.start.flag_until(cycle - b.pipeline().lookup_cycles);
-        let counted = [("offset", first_step), ("shift", last_step.flag_until(first_step.cycle() + 1))];
-        let addresses = self.requantiser.as_ref().map(|it| counted.map(|(name, due)| it.address(name, output, due)));
-        b.each("lane", sums.iter().enumerate(), |(lane, sum)| {
-            b.stage("Adds up a window's steps, from any offset that the requantiser has.");
-            let (sum, result) = (sum.until(cycle), b.register("result", range, None));
-            let requantise = self.requantiser.as_ref().zip(addresses).map(|(it, at)| (it, it.lane(output, lane), at));
-            let offset = requantise.as_ref().map_or(b.constant(0), |(_, rescales, [address, _])| {
-                b.lookup_for(sum.value, "offsets", *address, rescales.iter().map(|rescale| rescale.offset).collect())
-            });
-            let earlier = if self.steps() == 1 { offset } else { first_step.until(cycle).select(offset, *result) };
-            let result = result.set(sum.add_to(earlier));
-            requantise.map_or(result, |(it, rescales, [_, address])| it.narrow(&rescales, address, result))
-        })
+        let totals = Totals { requantiser: self.requantiser.as_ref(), output, range, steps: self.steps(), divisor: 1 };
+        totals.describe(&sums, windows.start, last_step)
     }
 
     /// The sum of one lane's taps in one step, weighted if need be.

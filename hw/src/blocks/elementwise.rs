@@ -104,8 +104,9 @@ impl Contract for Elementwise {
         b.stage("Takes a beat from every input at once, when there is room for the result, and follows it down.");
         let (room, take) = (b.wire(Range::BIT), b.wire(Range::BIT).named("take"));
         let work = b.burst("working", self.cycles_per_beat(), take);
-        take.drive(all(b, inputs.iter().map(|input| input.valid)) & room & work.free());
-        inputs.iter().for_each(|input| input.ready.drive(take));
+        let is_free = room & work.free();
+        take.drive(all(b, inputs.iter().map(|input| input.valid)) & is_free);
+        inputs.iter().for_each(|input| input.ready.drive(if inputs.len() == 1 { is_free } else { take }));
         b.watch(Watch::Busy, work.active);
         b.watch(Watch::Blocked, !room);
 

@@ -4,11 +4,14 @@
 //! nothing but this FIFO and the block's first stage sees `ready`.
 
 use super::{Candidate, Contract, Flow, Goal, Invalid, Pace, Storage, Stream};
-use crate::circuit::{Net, Range, Watch, align};
+use crate::circuit::{Net, Range, SMALL_MEMORY_WORDS, Watch, align};
 use serde::{Deserialize, Serialize};
 
-/// A claim shows in `room` this many cycles later.
+/// A claim shows in `room` this many cycles later, and with extra registers one more each way.
 const CLAIM_CYCLES: usize = 3;
+
+/// How much longer a beat takes through a FIFO that may be in block RAM.
+pub const LONG_FIFO_CYCLES: usize = 2;
 
 /// A FIFO on its own, between two blocks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,31 +73,48 @@ pub fn claimed_fifo<'b>(claims: Claims, claim: Net<'b>, valid: Net<'b>, data: &[
     let (b, mut data) = (claim.builder(), data.to_vec());
     b.stage("Marks the results as they reach the FIFO.");
     let cycle = align(&mut data).expect("results come from a pipeline");
-    let (claim, write) = (claim.untimed(), valid.flag_until(cycle).untimed());
+    let (claim, write) = (claim.untimed().extra_flag("claiming"), valid.flag_until(cycle).untimed());
     let data: Vec<_> = data.into_iter().map(Net::untimed).collect();
-    let headroom = claims.beats * CLAIM_CYCLES.div_ceil(claims.spacing);
+    let headroom =
+        claims.beats * (CLAIM_CYCLES + 2 * usize::from(b.pipeline().extra_registers)).div_ceil(claims.spacing);
     let depth = (claims.outstanding.max(claims.beats) + headroom - claims.beats).next_power_of_two().max(4);
-    b.module("fifo", "fifo", &format!("A FIFO of {depth} beats, whose room is claimed ahead of the data."), || {
+    let doc = format!("A FIFO of {depth} beats, whose room is claimed ahead of the data.");
+    let (room, output) = b.module("fifo", "fifo", &doc, || {
         let (claim, write, data) = (b.input("claim", claim), b.input("write", write), b.input_bus("data", &data, None));
-        b.stage("A ring of beats. Its read register is the output, and is refilled as soon as it is free.");
-        let read = b.wire(Range::BIT).named("read");
-        let [head, tail] = [("head", read), ("tail", write)].map(|(name, step)| b.counter(name, depth, step).value);
-        let valid = b.register("valid", Range::BIT, Some(0));
-        let output = Flow::new(b.ram("beats", depth, &data, (tail, write), (head, read)), *valid);
-        let (stored, free) = (!head.equals(tail), !*valid | output.ready);
-        read.drive(stored & free);
-        valid.set_if(free, stored);
+        let (output, cycles) = ring(depth, write, &data);
 
         b.stage("Counts the beats that are claimed and not yet sent, and so whether another claim fits.");
         let level = b.register("level", Range::below(depth + 1), Some(0));
-        let sent = (*valid & output.ready).register_flag("sent");
+        let sent = (output.valid & output.ready).register_flag("sent");
         let beats = claims.beats as i64;
         level.set(*level + claim.register_flag("claimed").select(sent.select(beats - 1, beats), sent.select(-1, 0)));
         b.watch(Watch::Level { depth }, *level);
         let room = level.less((depth - headroom + 1) as i64).register_flag("has_room");
-        // A beat is written in one cycle, and read in the next.
-        (b.output("room", room), output.at_cycle(cycle + 2).leave(None))
-    })
+        (b.output("room", room), output.at_cycle(cycle + cycles).leave(None))
+    });
+    (room.extra_flag("room"), output)
+}
+
+/// The memory of a FIFO. Returns its output, and the cycles from a write until that beat can leave.
+fn ring<'b>(depth: usize, write: Net<'b>, data: &[Net<'b>]) -> (Flow<'b>, usize) {
+    let b = write.builder();
+    b.stage("A ring of beats, which is read as soon as the registers after it are free.");
+    let (read, free) = (b.wire(Range::BIT).named("read"), b.wire(Range::BIT).named("free"));
+    let [head, tail] = [("head", read), ("tail", write)].map(|(name, step)| b.counter(name, depth, step).value);
+    let (stored, valid) = (!head.equals(tail), b.register("valid", Range::BIT, Some(0)));
+    read.drive(stored & free);
+    valid.set_if(free, stored);
+    let word = b.ram("beats", depth, data, (tail, write), (head, free));
+    if depth <= SMALL_MEMORY_WORDS || b.pipeline().lookup_cycles == 1 {
+        let output = Flow::new(word, *valid);
+        free.drive(!*valid | output.ready);
+        return (output, 2);
+    }
+    // A block RAM needs its output register, and an enable that comes straight from a register.
+    let fetched = b.register("fetched", Range::BIT, Some(0));
+    fetched.set_if(free, *valid);
+    let data = b.each("lane", word, |lane| lane.register_if("beat", free));
+    (skid_buffer("output_buffer", &Flow { data, valid: *fetched, ready: free }), 2 + LONG_FIFO_CYCLES)
 }
 
 /// A FIFO that holds at least `depth` beats, with `ready` and `valid` straight from registers.

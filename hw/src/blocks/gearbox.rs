@@ -1,5 +1,6 @@
 //! Changes the number of lanes of a stream. The narrow side passes a beat each cycle.
 
+use super::fifo::skid_buffer;
 use super::rule::{Invalid, divides};
 use super::{Candidate, Contract, Flow, Goal, Job, Jobs, Pace, Prices, Stream};
 use crate::circuit::{Net, Range};
@@ -70,8 +71,12 @@ impl Contract for Gearbox {
     }
 
     fn circuit<'b>(&self, streams: &[Stream], inputs: &[Flow<'b>]) -> Flow<'b> {
-        let ([from, to], input) = (self.sides(streams[0]), &inputs[0]);
-        let b = input.valid.builder();
+        let ([from, to], b) = (self.sides(streams[0]), inputs[0].valid.builder());
+        // With extra registers, a buffer on the narrow side keeps `ready` from passing straight through.
+        let buffered = |is_narrow: bool, flow: Flow<'b>| {
+            if is_narrow && b.pipeline().extra_registers { skid_buffer("buffer", &flow) } else { flow }
+        };
+        let input = &buffered(to.lanes > from.lanes, inputs[0].clone());
         b.stage(if to.lanes > from.lanes {
             "Gathers narrow beats into the parts of a wide one."
         } else {
@@ -86,7 +91,7 @@ impl Contract for Gearbox {
             input.ready.drive(free);
             valid.set_if(free, input.valid & last);
             let gather = |(part_number, first): (usize, usize)| {
-                let load = step & part.equals(part_number as i64);
+                let load = free & part.equals(part_number as i64);
                 (first..to.lanes)
                     .zip(&input.data)
                     .map(move |(lane, code)| code.register_if(&format!("lane{lane}_data"), load))
@@ -102,7 +107,8 @@ impl Contract for Gearbox {
             };
             b.each("lane", 0..to.lanes, scatter)
         };
-        Flow { data, valid: *valid, ready }.at_cycle(1)
+        let output = buffered(to.lanes <= from.lanes, Flow { data, valid: *valid, ready });
+        output.at_cycle(1 + usize::from(b.pipeline().extra_registers))
     }
 }
 

@@ -5,6 +5,9 @@
 
 use crate::circuit::{Net, Range};
 
+/// With extra registers, the partial products of a wider factor have a cycle of their own.
+const WIDEST_QUICK_FACTOR: u32 = 16;
+
 /// `(value + carry) * 2^shift`. The carry goes into the next adder's carry input.
 #[derive(Clone, Copy)]
 pub struct Partial<'b> {
@@ -15,7 +18,11 @@ pub struct Partial<'b> {
 
 impl<'b> Partial<'b> {
     pub fn whole(value: Net<'b>) -> Self {
-        Self { value, carry: value.builder().constant(0), shift: 0 }
+        Self::with_carry(value, value.builder().constant(0))
+    }
+
+    pub fn with_carry(value: Net<'b>, carry: Net<'b>) -> Self {
+        Self { value, carry, shift: 0 }
     }
 
     pub fn register(self, name: &str) -> Self {
@@ -106,14 +113,19 @@ impl Multiplier {
     pub fn product<'b>(self, left: Net<'b>, right: Net<'b>) -> Vec<Partial<'b>> {
         match self {
             Self::Dsp => {
-                left.builder().stage("Multiplies, with the registers that a DSP block needs before and after it.");
-                let (cycles, cycle) = (left.builder().pipeline().multiplier_cycles, left.cycle().max(right.cycle()));
-                let product = (left.register("left") * right.register("right")).register("product");
-                vec![Partial::whole(product.until(cycle + cycles))]
+                let b = left.builder();
+                b.stage("The registers on the long wires to and from a DSP block.");
+                let (cycles, cycle) = (b.pipeline().multiplier_cycles, left.cycle().max(right.cycle()));
+                let [left, right] = [left, right].map(|factor| factor.until(cycle + usize::from(cycles > 3)));
+                vec![Partial::whole(b.dsp_product(left, right).named("product").until(cycle + cycles))]
             }
             Self::Logic { digits } => {
                 let term = |shift| Partial { shift, ..digit_product(left, (right >> shift).low_bits(2)) };
-                (0..2 * digits).step_by(2).map(term).collect()
+                let is_slow = left.builder().pipeline().extra_registers && left.range().bits() > WIDEST_QUICK_FACTOR;
+                let stage = |term: Partial<'b>| {
+                    if is_slow { term.register(&format!("partial{}", term.shift / 2)) } else { term }
+                };
+                (0..2 * digits).step_by(2).map(term).map(stage).collect()
             }
         }
     }

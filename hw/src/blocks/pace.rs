@@ -79,6 +79,11 @@ impl Pace {
         Self { jobs, other_needs: Vec::new(), waiting_pixels: 0, cycles_per_job: 1, claim_lead: 1, last_step: 0 }
     }
 
+    /// Jobs of so many cycles, which claim room as they start and give a beat as they end.
+    pub fn in_steps(jobs: Jobs, steps: usize) -> Self {
+        Self { cycles_per_job: steps, claim_lead: steps, last_step: steps - 1, ..Self::single_cycle(jobs) }
+    }
+
     /// A job for each beat, which it passes on.
     pub fn beat_by_beat(beats: usize, cycles_per_job: usize) -> Self {
         let jobs = Jobs::new(beats, 1, |beat| Job::passing(beat + 1, beat + 1));

@@ -40,6 +40,11 @@ impl MultiplierUse {
     }
 }
 
+/// Whether products with these weights are worth a DSP block. Those of one or two bits take a LUT for each bit.
+pub fn wants_dsp(weights: Range) -> bool {
+    weights.high - weights.low >= 4
+}
+
 /// Dearer than anything that can be built.
 const IMPOSSIBLE: f64 = 1e15;
 

@@ -2,7 +2,7 @@
 
 use super::fifo::{Claims, claimed_fifo};
 use super::rule::{Invalid, at_most, divides, equals, positive};
-use super::window::{Emission, Scan, Tap};
+use super::window::{Emission, Repeat, Scan, Tap};
 use super::{Axis, Candidate, Contract, Flow, Goal, Pace, Storage, Stream};
 use crate::circuit::Range;
 use serde::{Deserialize, Serialize};
@@ -33,6 +33,8 @@ impl Reorder {
             emission: Emission::every(1),
             fill: input.range.low,
             buffer: self.buffer,
+            repeat: Repeat::BY_WORD,
+            watched: true,
         }
     }
 }

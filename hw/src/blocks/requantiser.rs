@@ -44,7 +44,8 @@ impl Correction {
             Codes::Below(bound) => code.less(bound),
             Codes::From(bound) => !code.less(bound),
         };
-        if self.on_edge { code - (applies & on_edge) } else { code + (applies & !on_edge) }
+        let moves = (applies & if self.on_edge { on_edge } else { !on_edge }).extra_register("moves");
+        if self.on_edge { code - moves } else { code + moves }
     }
 }
 
@@ -104,6 +105,12 @@ impl Requantiser {
     pub(super) fn check_shift_only(&self, pixels: usize, channels: usize) -> Result<(), Invalid> {
         self.check(pixels, channels)?;
         require(self.left_shift() == Some(0), "the requantiser's multipliers must all be 1")
+    }
+
+    /// For one that cannot count pixels either.
+    pub(super) fn check_by_channel(&self, channels: usize) -> Result<(), Invalid> {
+        require(!self.by_pixel, "the requantiser must go by channel")?;
+        self.check_shift_only(1, channels)
     }
 
     pub fn multipliers(&self) -> Range {
@@ -175,7 +182,8 @@ impl Requantiser {
             value = correction.apply(nets[0], nets[1]).register("rounded");
         }
         let Range { low, high } = self.saturation;
-        let code = value.less(low).select(low, value.less(high + 1).select(value.within(self.saturation), high));
+        let (below, above) = (value.less(low).extra_register("below"), (!value.less(high + 1)).extra_register("above"));
+        let code = below.select(low, above.select(high, value.within(self.saturation).named("in_range")));
         let code = code.within(self.saturation).register("code");
         let Some(table) = &self.table else { return code.within(self.output) };
         let bits = self.saturation.bits();

@@ -101,7 +101,7 @@ impl Contract for Resize {
         b.watch(Watch::Blocked, !room);
 
         let (read, address) = (read.at_cycle(0), next.low_bits(bits).at_cycle(0));
-        let word = b.ram("line", depth, &input.data, (written.low_bits(bits), write), (address, read));
+        let word = b.pipelined_ram("line", depth, &input.data, (written.low_bits(bits), write), address);
         let claims = Claims { outstanding: self.queue, beats: 1, spacing: 1 };
         let (has_room, output) = claimed_fifo(claims, read, read, &word);
         room.drive(has_room);

@@ -14,7 +14,7 @@ use crate::cost::Resources;
 use crate::design::Family;
 use bridge::Beats;
 
-/// Divides both boards' clocks exactly.
+/// Divides each board's clock exactly.
 pub const BAUD: u32 = 1_000_000;
 
 /// What the bridge needs to know of the line and of the design's input.

@@ -63,5 +63,5 @@ fn the_hosts_rate_may_be_off_by_three_percent() {
 
 #[test]
 fn each_boards_clock_is_a_whole_number_of_bits() {
-    assert_eq!(BOARDS.map(|board| board.period() as u32 * BAUD), [25_000_000, 12_000_000]);
+    assert_eq!(BOARDS.map(|board| board.period() as u32 * BAUD), [25_000_000, 12_000_000, 27_000_000]);
 }

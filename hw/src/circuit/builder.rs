@@ -78,7 +78,7 @@ impl Builder {
         let outputs = describe();
         let instance = self.open.borrow_mut().pop().expect("the module is open").instance;
         if !self.outline {
-            self.edit(|parent| parent.instances.push(Instance { module: instance.module.pruned(), ..instance }));
+            self.edit(|parent| parent.instances.push(Instance { module: instance.module.finished(), ..instance }));
         }
         outputs
     }

@@ -6,6 +6,7 @@
 //! Every module also has the ports `aclk` and `aresetn` (synchronous, active low), which its lists leave out.
 
 mod builder;
+mod dsp;
 mod instance;
 mod net;
 mod prune;
@@ -14,10 +15,13 @@ mod state;
 mod timing;
 
 pub use builder::Builder;
+pub use dsp::DspPorts;
 pub use net::Net;
 pub use range::Range;
-pub use state::{Burst, Counter, Register, SMALL_ROM_WORDS};
+pub use state::{Burst, Counter, Register, SMALL_MEMORY_WORDS};
 pub use timing::{Pipeline, align};
+
+use serde::{Deserialize, Serialize};
 
 /// An index into [`Module::nets`].
 pub type NetId = usize;
@@ -60,7 +64,7 @@ pub enum Op {
         enable: Option<NetId>,
         reset: Option<i64>,
     },
-    /// A field of the word that a memory read at the last enabled clock edge.
+    /// A field of the word that a memory read at the last enabled clock edge, or with an output register the one before.
     Read {
         memory: usize,
         field: usize,
@@ -124,11 +128,40 @@ pub struct Port {
 pub enum MemoryStyle {
     /// Left to the tool.
     Auto,
-    Block,
+    Block(BlockShape),
     /// LUT RAM.
     Distributed,
     /// Gates for a ROM, flip-flops for a RAM.
     Logic,
+}
+
+/// One way to lay out a block RAM.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct BlockShape {
+    pub words: usize,
+    pub bits: usize,
+}
+
+impl BlockShape {
+    /// The blocks for a memory. It has a bank for each `words` of its depth, and a ROM's banks lie side by side.
+    pub fn blocks(self, depth: usize, width: usize, rom: bool) -> usize {
+        let banks = depth.div_ceil(self.words);
+        if rom { (banks * width).div_ceil(self.bits) } else { banks * width.div_ceil(self.bits) }
+    }
+}
+
+/// Whose primitives the Verilog has for a module's DSP block and block RAMs, beside its portable description.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Primitives {
+    pub library: Library,
+    /// Whether they wait for a macro of their own. Otherwise any synthesis takes them.
+    pub on_request: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Library {
+    Ecp5,
+    Gowin,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -149,6 +182,8 @@ pub struct Memory {
     pub fields: Vec<Range>,
     pub address: NetId,
     pub enable: Option<NetId>,
+    /// Whether a second register, with the same enable, follows the read.
+    pub output_register: bool,
     pub contents: Contents,
     pub style: MemoryStyle,
     /// An index into [`Module::stages`].
@@ -199,6 +234,9 @@ pub struct Module {
     pub memories: Vec<Memory>,
     pub instances: Vec<Instance>,
     pub watches: Vec<(Watch, NetId)>,
+    /// Whether its own registers take `aresetn` a cycle late, from a register of the module's own.
+    pub late_reset: bool,
+    pub primitives: Option<Primitives>,
 }
 
 impl Module {

@@ -1,6 +1,6 @@
-//! Drops the nets that nothing reads, and orders the rest.
+//! Finishes a module: gives memories the registers that follow them, drops the nets that nothing reads, and orders the rest.
 
-use super::{Contents, Memory, Module, NetId, Op};
+use super::{Contents, Definition, Memory, Module, NetId, Op};
 
 impl Memory {
     fn operands_mut(&mut self) -> Vec<&mut NetId> {
@@ -19,7 +19,36 @@ impl Module {
         ports.chain(instances).chain(self.watches.iter_mut().map(|(_, net)| net))
     }
 
-    pub(super) fn pruned(mut self) -> Self {
+    /// Where all that reads a memory is a register with the same enable, that becomes the memory's output register.
+    fn absorb_output_registers(&mut self) {
+        let read = |nets: &[Definition], net: NetId| {
+            if let Op::Read { memory, .. } = nets[net].op { Some(memory) } else { None }
+        };
+        let mut absorbs: Vec<_> = self.memories.iter().map(|memory| !memory.output_register).collect();
+        let mut others: Vec<NetId> = self.roots_mut().map(|net| *net).collect();
+        others.extend(self.memories.iter_mut().flat_map(Memory::operands_mut).map(|net| *net));
+        let mut registers = Vec::new();
+        for (net, definition) in self.nets.iter().enumerate() {
+            match definition.op {
+                Op::Register { next, enable, reset: None }
+                    if let Some(memory) = read(&self.nets, next).filter(|&it| self.memories[it].enable == enable) =>
+                {
+                    registers.push((net, next, memory));
+                }
+                ref op => others.extend(op.operands().filter(|&net| read(&self.nets, net).is_some())),
+            }
+        }
+        others.into_iter().filter_map(|net| read(&self.nets, net)).for_each(|memory| absorbs[memory] = false);
+        for (register, word, memory) in registers.into_iter().filter(|&(.., memory)| absorbs[memory]) {
+            (self.nets[register].op, self.memories[memory].output_register) = (Op::Copy(word), true);
+            self.nets[register].name.clear();
+        }
+    }
+
+    pub(crate) fn finished(mut self) -> Self {
+        if !self.memories.is_empty() {
+            self.absorb_output_registers();
+        }
         let mut live = vec![false; self.nets.len()];
         let mut memory_places = vec![None; self.memories.len()];
         let mut memories = 0..;

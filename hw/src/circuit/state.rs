@@ -4,8 +4,8 @@ use super::net::Operand;
 use super::{Builder, Contents, Memory, MemoryStyle, Net, NetId, Op, Range};
 use std::ops::Deref;
 
-/// A ROM of at most this many words is always made from gates.
-pub const SMALL_ROM_WORDS: usize = 32;
+/// A memory of at most this many words is quick in gates or LUT RAM, and takes no block RAM where there are those.
+pub const SMALL_MEMORY_WORDS: usize = 32;
 
 /// A register that is read before its next value is known. Read that way, it has no cycle.
 #[derive(Clone, Copy)]
@@ -79,6 +79,16 @@ impl<'b> Net<'b> {
         self.builder.register(name, self.range, None).set_if(enable, self)
     }
 
+    /// This value, a cycle later if the pipeline has extra registers.
+    pub fn extra_register(self, name: &str) -> Self {
+        if self.builder.pipeline().extra_registers { self.register(name) } else { self }
+    }
+
+    /// The same for a control bit.
+    pub fn extra_flag(self, name: &str) -> Self {
+        if self.builder.pipeline().extra_registers { self.register_flag(name) } else { self }
+    }
+
     /// This control bit one cycle later; reset clears it.
     pub fn register_flag(self, name: &str) -> Self {
         self.builder.register(name, Range::new(0, self.range.high), Some(0)).set(self)
@@ -97,19 +107,39 @@ impl Builder {
 
     /// Counts the cycles in which `step` is high, modulo `count`. The count holds in the cycle of the step.
     pub fn counter<'b>(&'b self, name: &str, count: usize, step: Net<'b>) -> Counter<'b> {
+        self.restarting_counter(name, count, step, self.constant(0))
+    }
+
+    /// A [counter](Self::counter) that also returns to zero at a step where `restart` is high.
+    pub fn restarting_counter<'b>(&'b self, name: &str, count: usize, step: Net<'b>, restart: Net<'b>) -> Counter<'b> {
+        let restart = restart.untimed();
         let value = self.register(name, Range::below(count), Some(0));
         let timed = |value: Net<'b>, last: Net<'b>| Counter {
             value: Net { cycle: step.cycle, ..value },
             last: Net { cycle: step.cycle, ..last },
         };
         if count <= 2 {
-            value.set_if(step, !*value);
+            value.set_if(step, !*value & !restart);
             return timed(*value, value.equals(count as i64 - 1));
         }
         let last = self.register(&format!("{name}_last"), Range::BIT, Some(0));
-        last.set_if(step, value.equals(count as i64 - 2));
-        value.set_if(step, if count.is_power_of_two() { *value + 1 } else { last.select(0, *value + 1) });
+        last.set_if(step, value.equals(count as i64 - 2) & !restart);
+        value.set_if(step, if count.is_power_of_two() { restart } else { *last | restart }.select(0, *value + 1));
         timed(*value, *last)
+    }
+
+    /// Counts what is `added` and `taken`, of which at most `most` wait. The register that it returns is high while any
+    /// waits: it falls with the last to be taken, and rises two cycles after one is added.
+    pub fn backlog<'b>(&'b self, name: &str, most: usize, added: Net<'b>, taken: Net<'b>) -> Net<'b> {
+        let count = (most + 1).next_power_of_two();
+        let [added, next] = [("added", added, 0), ("next", taken, 1)].map(|(side, step, first)| {
+            let counter = self.register(&format!("{name}_{side}"), Range::below(count), Some(first));
+            counter.set_if(step.untimed(), *counter + 1);
+            *counter
+        });
+        let last = self.register(&format!("{name}_taken"), Range::below(count), Some(0));
+        last.set_if(taken.untimed(), next);
+        (!taken.untimed().select(next.equals(added), last.equals(added))).register_flag(&format!("{name}_waiting"))
     }
 
     /// Runs for `cycles`, from the cycle after `start`.
@@ -145,7 +175,7 @@ impl Builder {
     pub fn lookup<'b>(&'b self, name: &str, address: Net<'b>, columns: &[Vec<i64>]) -> Vec<Net<'b>> {
         let due = address.cycle() + self.pipeline().lookup_cycles;
         // Gates are quick, and their address is narrower than their word.
-        let address = if columns[0].len() <= SMALL_ROM_WORDS { address.until(due - 1) } else { address };
+        let address = if columns[0].len() <= SMALL_MEMORY_WORDS { address.until(due - 1) } else { address };
         self.rom(name, address, columns).into_iter().map(|word| word.until(due)).collect()
     }
 
@@ -177,6 +207,19 @@ impl Builder {
         self.memory(name, depth, &ranges, read, Contents::Ram { address: write.0.id(), enable: write.1.id(), data })
     }
 
+    /// A [RAM](Self::ram) that is read in every cycle. Unless lookups take one cycle, it has an output register.
+    pub fn pipelined_ram<'b>(
+        &'b self,
+        name: &str,
+        depth: usize,
+        data: &[Net<'b>],
+        write: (Net<'b>, Net<'b>),
+        address: Net<'b>,
+    ) -> Vec<Net<'b>> {
+        let due = address.cycle() + self.pipeline().lookup_cycles.min(2);
+        self.ram(name, depth, data, write, (address, self.constant(1))).into_iter().map(|it| it.until(due)).collect()
+    }
+
     fn memory<'b>(
         &'b self,
         name: &str,
@@ -190,8 +233,18 @@ impl Builder {
         let (address, enable) = (address.id(), enable.as_enable());
         let (name, stage) = (self.full_name(self.level(), name), self.stage_at(self.level()));
         let memory = self.edit(|module| {
-            let style = MemoryStyle::Auto;
-            module.memories.push(Memory { name: name.clone(), depth, fields, address, enable, contents, style, stage });
+            let (name, style, output_register) = (name.clone(), MemoryStyle::Auto, false);
+            module.memories.push(Memory {
+                name,
+                depth,
+                fields,
+                address,
+                enable,
+                output_register,
+                contents,
+                style,
+                stage,
+            });
             module.memories.len() - 1
         });
         let mut fields = 0..;

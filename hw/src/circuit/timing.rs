@@ -12,17 +12,29 @@ use std::collections::{HashMap, HashSet};
 /// How deep the pipelines are. No choice here changes a result or a rate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pipeline {
-    /// The registers around a DSP block: one before it, and the rest after it.
+    /// The registers of a DSP block: its own two, then one after it, then one before it, and the rest after it.
     pub multiplier_cycles: usize,
     /// From a ROM's address to its word.
     pub lookup_cycles: usize,
     /// The levels of an adder tree between two registers.
     pub adders_per_cycle: usize,
+    /// Whether there are registers on the long wires of control and reset, and between the steps of longer logic.
+    #[serde(default)]
+    pub extra_registers: bool,
 }
 
 impl Pipeline {
-    /// The wires to a row of DSP blocks are long, and a slow block RAM needs a cycle to itself.
-    pub const USUAL: Self = Self { multiplier_cycles: 3, lookup_cycles: 2, adders_per_cycle: 1 };
+    /// For a design with no chip and no clock.
+    pub const USUAL: Self =
+        Self { multiplier_cycles: 3, lookup_cycles: 2, adders_per_cycle: 1, extra_registers: false };
+
+    /// The depths that the planner chooses among, from the shallowest.
+    pub const DEPTHS: [Self; 4] = [
+        Self { multiplier_cycles: 2, lookup_cycles: 1, adders_per_cycle: 3, extra_registers: false },
+        Self { multiplier_cycles: 2, lookup_cycles: 2, adders_per_cycle: 2, extra_registers: false },
+        Self::USUAL,
+        Self { multiplier_cycles: 3, lookup_cycles: 3, adders_per_cycle: 1, extra_registers: true },
+    ];
 }
 
 /// The rows of delay registers in one module. All that read a net late share one row.

@@ -19,7 +19,9 @@ fn same(name: &str, given: Stream, sent: Stream) -> Result<(), Invalid> {
     require(given == sent, format_args!("{name} must be {sent:?}, as it is sent, not {given:?}"))
 }
 
-fn check_pipeline(Pipeline { multiplier_cycles, lookup_cycles, adders_per_cycle }: Pipeline) -> Result<(), Invalid> {
+fn check_pipeline(
+    Pipeline { multiplier_cycles, lookup_cycles, adders_per_cycle, .. }: Pipeline,
+) -> Result<(), Invalid> {
     require(multiplier_cycles >= 2, format_args!("multiplier_cycles must be at least 2, not {multiplier_cycles}"))?;
     positive([("lookup_cycles", lookup_cycles), ("adders_per_cycle", adders_per_cycle)])
 }

@@ -1,11 +1,13 @@
 //! A whole network as blocks, and its top-level module.
 
+mod banks;
 mod check;
 pub mod family;
 mod placement;
 mod ports;
 
-pub use family::Family;
+pub use crate::circuit::BlockShape;
+pub use family::{Fabric, Family};
 pub use placement::Placement;
 
 use crate::blocks::{Block, Flow, Stream, input_port};
@@ -157,14 +159,33 @@ impl Design {
     /// # Panics
     /// With the rule that is broken, if the design does not pass [`Self::check`].
     pub fn elaborate(&self) -> Module {
+        self.place(self.elaborate_unplaced())
+    }
+
+    /// Makes the memories of an [unplaced](Self::elaborate_unplaced) circuit what the design's [`Placement`] says.
+    pub fn place(&self, unplaced: Module) -> Module {
+        let mut module = self.placement.apply(unplaced);
+        if self.pipeline.extra_registers {
+            module.visit_mut(&mut banks::split_deep_memories);
+        }
+        module
+    }
+
+    /// The top-level module, with the style of its memories left open.
+    pub fn elaborate_unplaced(&self) -> Module {
         self.check().unwrap_or_else(|invalid| panic!("{invalid}"));
         let doc = format!("The network {}, between AXI4-Stream ports. All layers run at once.", self.name);
-        let module = Builder::elaborate_with(self.pipeline, |b| {
+        let mut module = Builder::elaborate_with(self.pipeline, |b| {
             let outside = |&stream: &Stream| (Flow::outside(b, stream), b.wire(Range::BIT));
             let inputs: Vec<_> = self.inputs.iter().map(outside).collect();
             b.module(&self.top(), &self.top(), &doc, || self.describe(b, &inputs));
         });
-        self.placement.apply(module)
+        // The ports' stages take reset at once. No beat can reach a layer in the one cycle that it then lags by.
+        let is_layer = |name: &str| self.layers.iter().any(|layer| layer.name == name);
+        for layer in module.instances.iter_mut().filter(|it| self.pipeline.extra_registers && is_layer(&it.name)) {
+            layer.module.visit_mut(&mut |module| module.late_reset = true);
+        }
+        module
     }
 
     /// `inputs` holds each input's stream and its `tlast`, as they are outside.

@@ -1,7 +1,7 @@
-//! Decides what each memory is made from.
+//! Decides what each memory is made from, and whose primitives the Verilog has.
 
 use super::Family;
-use crate::circuit::{Memory, MemoryStyle, Module, SMALL_ROM_WORDS};
+use crate::circuit::{Memory, MemoryStyle, Module, Primitives, SMALL_MEMORY_WORDS};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,23 +24,33 @@ impl Placement {
 
     pub fn in_block(self, depth: usize, width: usize, rom: bool) -> bool {
         let family = self.costed_family();
-        !(rom && depth <= SMALL_ROM_WORDS)
+        !(depth <= SMALL_MEMORY_WORDS && (rom || family.fabric().has_lut_ram))
             && family.memory_cells(depth, width, rom) >= self.cells_per_block * family.block_rams(depth, width, rom)
     }
 
     fn style(self, memory: &Memory) -> MemoryStyle {
-        let rom = memory.is_rom();
+        let (depth, width, rom) = (memory.depth, memory.width(), memory.is_rom());
         match self.family {
-            _ if self.in_block(memory.depth, memory.width(), rom) => MemoryStyle::Block,
+            _ if self.in_block(depth, width, rom) => {
+                MemoryStyle::Block(self.costed_family().block_shape(depth, width, rom))
+            }
             _ if rom => MemoryStyle::Logic,
             None => MemoryStyle::Auto,
-            Some(family) if family.data().has_lut_ram => MemoryStyle::Distributed,
+            Some(family) if family.fabric().has_lut_ram => MemoryStyle::Distributed,
             Some(_) => MemoryStyle::Logic,
         }
     }
 
+    pub fn primitives(self) -> Option<Primitives> {
+        Some(Primitives { library: self.costed_family().tools()?.primitives?, on_request: self.family.is_none() })
+    }
+
     pub fn apply(self, mut module: Module) -> Module {
-        module.visit_mut(&mut |module| module.memories.iter_mut().for_each(|memory| memory.style = self.style(memory)));
+        module.visit_mut(&mut |module| {
+            module.memories.iter_mut().for_each(|memory| memory.style = self.style(memory));
+            let fits = module.dsp_ports().is_none_or(|ports| self.costed_family().fits_dsp(ports.factors));
+            module.primitives = self.primitives().filter(|_| fits);
+        });
         module
     }
 }

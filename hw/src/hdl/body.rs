@@ -3,15 +3,14 @@
 //! Every signal is declared unsigned and every operand is cut or extended to its operation's width, so no result
 //! rests on Verilog's rules for width and sign. Only products keep their operands' own widths, for the DSP blocks.
 
-use super::wires::{Bit, Wires, constant, hex, span};
-use super::{address_bits, comment};
-use crate::circuit::{Contents, Instance, Memory, MemoryStyle, Module, NetId, Op, Port, Range};
+use super::primitives::{MemoryText, WriteText};
+use super::wires::{Bit, Wires, constant, span};
+use super::{address_bits, comment, memory};
+use crate::circuit::{Contents, Instance, Memory, Module, NetId, Op, Port, Range};
 use std::collections::HashMap;
 
 /// A longer expression gets a wire of its own.
 const LONGEST_OPERAND: usize = 48;
-/// A deeper ROM is read from a file.
-const DEEPEST_INLINE_ROM: usize = 16;
 
 pub(super) fn port_width(port: &Port) -> usize {
     port.fields.len() * port.pitch as usize
@@ -33,10 +32,13 @@ pub(super) struct Body {
 
 /// The body of the module `name`, whose instances are of the modules `children`.
 pub(super) fn body(module: &Module, name: &str, children: &[&str]) -> Body {
-    let mut writer = Writer::new(module);
-    let memories: Vec<_> = module.memories.iter().map(|memory| writer.declare_memory(memory, name)).collect();
+    let mut writer = Writer::new(module, name);
+    let memories: Vec<_> = module.memories.iter().map(|memory| writer.declare_memory(memory)).collect();
     let instances: Vec<_> = module.instances.iter().map(|instance| writer.declare_instance(instance)).collect();
     let registers = writer.declare_sources(&memories, &instances);
+    if module.late_reset && module.nets.iter().any(|net| matches!(net.op, Op::Register { reset: Some(_), .. })) {
+        writer.register_reset();
+    }
 
     for stage in std::iter::once(None).chain((0..module.stages.len()).map(Some)) {
         writer.stage(stage, &registers, &memories);
@@ -54,7 +56,11 @@ pub(super) fn body(module: &Module, name: &str, children: &[&str]) -> Body {
         let (name, bits) = (writer.wires.names.claim("unused"), writer.wires.read(&unread));
         rest.push(format!("wire {name} = &{{1'd0, {bits}}};\n"));
     }
-    Body { code: format!("{}\n\n{}", writer.body.code.trim(), rest.join("\n")), ..writer.body }
+    let mut code = format!("{}\n\n{}", writer.body.code.trim(), rest.join("\n"));
+    if let Some((primitives, ports)) = module.primitives.zip(module.dsp_ports()) {
+        code = primitives.or_else(&primitives.dsp(ports), &code);
+    }
+    Body { code, ..writer.body }
 }
 
 /// A memory or an instance: its name, and the signals that it drives.
@@ -65,9 +71,12 @@ struct Declared {
 
 struct Writer<'m> {
     module: &'m Module,
+    name: &'m str,
     wires: Wires,
     clock: Bit,
     reset: Bit,
+    /// The module's own register for reset, which is active high.
+    late_reset: Option<Bit>,
     /// By net: its name, which a plain copy passes on to the nameless logic that drives it.
     labels: Vec<&'m str>,
     /// By net, once it has a place in the text.
@@ -85,7 +94,7 @@ struct Writer<'m> {
 }
 
 impl<'m> Writer<'m> {
-    fn new(module: &'m Module) -> Self {
+    fn new(module: &'m Module, name: &'m str) -> Self {
         let mut wires = Wires::default();
         let (clock, reset) = (wires.add("aclk", 1).1[0], wires.add("aresetn", 1).1[0]);
         let mut bits = vec![None; module.nets.len()];
@@ -114,9 +123,11 @@ impl<'m> Writer<'m> {
         }
         Self {
             module,
+            name,
             wires,
             clock,
             reset,
+            late_reset: None,
             labels,
             bits,
             readers,
@@ -144,33 +155,18 @@ impl<'m> Writer<'m> {
         Declared { outputs: instance.module.outputs.iter().map(wire).collect(), name }
     }
 
-    fn declare_memory(&mut self, memory: &Memory, module_name: &str) -> Declared {
-        let (name, width) = (self.wires.names.claim(&memory.name), memory.width());
-        let attributes = match (&memory.contents, memory.style) {
-            (Contents::Rom(_), MemoryStyle::Auto) => "",
-            (Contents::Rom(_), MemoryStyle::Block) => "(* rom_style = \"block\" *) ",
-            (Contents::Rom(_), MemoryStyle::Distributed | MemoryStyle::Logic) => "(* rom_style = \"logic\" *) ",
-            (_, MemoryStyle::Auto) => "(* no_rw_check *) ",
-            (_, MemoryStyle::Block) => "(* no_rw_check, ram_style = \"block\" *) ",
-            (_, MemoryStyle::Distributed) => "(* no_rw_check, ram_style = \"distributed\" *) ",
-            (_, MemoryStyle::Logic) => "(* no_rw_check, ram_style = \"registers\" *) ",
-        };
-        self.body.code += &format!("{attributes}reg {}{name} [0:{}];\n", span(width), memory.depth - 1);
-        if let Contents::Rom(values) = &memory.contents {
-            let words = values.chunks(memory.fields.len()).map(|word| {
-                let field = |(&value, range): (&i64, &Range)| (0..range.bits()).map(move |bit| value >> bit & 1 == 1);
-                hex(&word.iter().zip(&memory.fields).flat_map(field).collect::<Vec<_>>())
-            });
-            if memory.depth <= DEEPEST_INLINE_ROM {
-                let line = |(address, word)| format!("    {name}[{address}] = {width}'h{word};\n");
-                self.body.code += &format!("initial begin\n{}end\n", words.enumerate().map(line).collect::<String>());
-            } else {
-                let file = format!("{module_name}__{name}.hex");
-                self.body.code += &format!("initial $readmemh(\"{file}\", {name});\n");
-                self.body.images.push((file, words.map(|word| word + "\n").collect()));
-            }
-        }
-        Declared { outputs: vec![self.declare("reg", &format!("{name}_word"), width)], name }
+    fn declare_memory(&mut self, memory: &Memory) -> Declared {
+        let name = self.wires.names.claim(&memory.name);
+        Declared { outputs: vec![self.declare("wire", &format!("{name}_word"), memory.width())], name }
+    }
+
+    fn register_reset(&mut self) {
+        let (name, bits) = self.declare("(* keep *) reg", "resetting", 1);
+        let [clock, reset] = [self.clock, self.reset].map(|bit| self.wires.read(&[bit]));
+        let note =
+            comment("The module's own copy of reset, a cycle late. `keep` stops synthesis from merging the copies.");
+        self.body.code += &format!("\n{note}(* keep *) always @(posedge {clock}) {name} <= !{reset};\n");
+        self.late_reset = Some(bits[0]);
     }
 
     /// Places the nets that no logic of this module drives, and returns the registers with their names.
@@ -218,12 +214,13 @@ impl<'m> Writer<'m> {
             }
         }
         let registers = registers.iter().filter(|(net, _)| module.nets[*net].stage == stage);
-        let mut clocked: Vec<_> = registers.map(|(net, name)| self.register(*net, name)).collect();
-        let memories = module.memories.iter().zip(memories).filter(|(memory, _)| memory.stage == stage);
-        clocked.extend(memories.map(|(memory, declared)| self.access(memory, declared)));
+        let clocked: Vec<_> = registers.map(|(net, name)| self.register(*net, name)).collect();
         if !clocked.is_empty() {
             let clock = self.wires.read(&[self.clock]);
             self.body.code += &format!("always @(posedge {clock}) begin\n    {}\nend\n", clocked.join("\n    "));
+        }
+        for (memory, declared) in module.memories.iter().zip(memories).filter(|(memory, _)| memory.stage == stage) {
+            self.memory(memory, declared);
         }
         let code = std::mem::replace(&mut self.body.code, before);
         if !code.is_empty() {
@@ -391,28 +388,46 @@ impl<'m> Writer<'m> {
         let width = self.range(net).bits();
         let update = format!("{}{name} <= {};", self.condition(enable), self.value(next, width));
         let Some(value) = reset else { return update };
-        let (reset, value) = (self.wires.read(&[self.reset]), self.wires.read(&constant(value, width)));
-        format!("if (!{reset}) {name} <= {value};\n    else {update}")
+        let (not, reset) = self.late_reset.map_or(("!", self.reset), |late| ("", late));
+        let (reset, value) = (self.wires.read(&[reset]), self.wires.read(&constant(value, width)));
+        format!("if ({not}{reset}) {name} <= {value};\n    else {update}")
     }
 
-    fn access(&mut self, memory: &Memory, Declared { name, outputs }: &Declared) -> String {
+    fn memory(&mut self, memory: &Memory, Declared { name, outputs }: &Declared) {
         self.subject.clone_from(name);
+        self.wires.read(&[self.clock]);
         // A wire for any arithmetic, since tools differ on how wide an index is evaluated.
-        let mut word = |address| {
-            let bits = self.resized(address, address_bits(memory.depth));
-            format!("{name}[{}]", self.wires.read(&bits))
+        let address = |writer: &mut Self, address| {
+            let bits = writer.resized(address, address_bits(memory.depth));
+            writer.wires.read(&bits)
         };
-        let source = word(memory.address);
+        let enable = |writer: &mut Self, enable| {
+            writer.enable = Some(enable);
+            writer.value(enable, 1)
+        };
         let write = match &memory.contents {
-            Contents::Rom(_) => String::new(),
-            Contents::Ram { address, enable, data } => {
-                let target = word(*address);
+            Contents::Rom(_) => None,
+            Contents::Ram { address: at, enable: on, data } => {
                 let fields = data.iter().zip(&memory.fields);
                 let bits: Vec<_> = fields.flat_map(|(&net, range)| self.resized(net, range.bits())).collect();
-                format!("{}{target} <= {};\n    ", self.condition(Some(*enable)), self.wires.read(&bits))
+                Some(WriteText { address: address(self, *at), enable: enable(self, *on), data: self.wires.read(&bits) })
             }
         };
-        format!("{write}{}{} <= {source};", self.condition(memory.enable), outputs[0].0)
+        let rom = memory::rom_words(memory);
+        let text = MemoryText {
+            name,
+            depth: memory.depth,
+            width: memory.width(),
+            output_register: memory.output_register,
+            rom: rom.as_deref(),
+            address: address(self, memory.address),
+            enable: memory.enable.map(|net| enable(self, net)),
+            write,
+            word: &outputs[0].0,
+        };
+        let (code, image) = memory::statements(&text, memory.style, self.module.primitives, self.name);
+        self.body.code += &code;
+        self.body.images.extend(image);
     }
 
     fn instantiate(&mut self, instance: &Instance, declared: &Declared, module_name: &str) -> String {

@@ -15,8 +15,10 @@ pub(super) struct Interpreter {
     logic: Vec<NetId>,
     /// Each register, with room for its next value.
     registers: Vec<(NetId, i64)>,
-    /// By memory: the fields of all words, and of the word last read.
+    /// By memory: the fields of all words, and those in its output register and then in any read register before that.
     memories: Vec<(Vec<i64>, Vec<i64>)>,
+    /// `aresetn` at the last clock edge.
+    was_running: bool,
     /// Whether an input or the state has changed since the logic settled.
     pub stale: bool,
 }
@@ -28,7 +30,7 @@ impl Interpreter {
         let memories = module.memories.iter().map(|memory| {
             let mut words = if let Contents::Rom(values) = &memory.contents { values.clone() } else { Vec::new() };
             words.resize(memory.fields.len() << address_bits(memory.depth), 0);
-            (words, vec![0; memory.fields.len()])
+            (words, vec![0; memory.fields.len() * (1 + usize::from(memory.output_register))])
         });
         let masks = module.nets.iter().map(|net| net.range.widened()).map(|all| (all.high - all.low, -all.low));
         let nets =
@@ -41,6 +43,7 @@ impl Interpreter {
             logic: nets(|op| !matches!(op, Op::Input | Op::Register { .. })),
             registers: registers.into_iter().map(|net| (net, 0)).collect(),
             memories: memories.collect(),
+            was_running: false,
             stale: true,
             module,
         }
@@ -108,13 +111,16 @@ impl Interpreter {
     /// A rising clock edge, on settled logic.
     pub fn clock(&mut self, resetting: bool) {
         self.children.iter_mut().for_each(|child| child.clock(resetting));
+        let was_running = std::mem::replace(&mut self.was_running, !resetting);
+        let resetting = if self.module.late_reset { !was_running } else { resetting };
         let values = &self.values;
         let enabled = |enable: Option<NetId>| enable.is_none_or(|enable| values[enable] != 0);
         for (memory, (words, read)) in self.module.memories.iter().zip(&mut self.memories) {
             let start =
                 |address: NetId| (values[address] as usize % (1 << address_bits(memory.depth))) * memory.fields.len();
             if enabled(memory.enable) {
-                read.copy_from_slice(&words[start(memory.address)..][..memory.fields.len()]);
+                read.drain(..memory.fields.len());
+                read.extend(&words[start(memory.address)..][..memory.fields.len()]);
             }
             if let Contents::Ram { address, enable, data } = &memory.contents
                 && enabled(Some(*enable))

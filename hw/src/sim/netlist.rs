@@ -169,20 +169,28 @@ impl Netlist {
             Op::Join { high, low, bits } => node(Kind::Join(bits), &[high, low]),
             Op::ShiftRight(a, bits) => node(Kind::ShiftRight(bits.min(placed.module.nets[a].range.bits())), &[a]),
             Op::Register { next, enable, reset } => {
-                let next = hold(self, placed.net(next), enable);
+                let (next, late) = (hold(self, placed.net(next), enable), placed.module.late_reset.into());
                 let next = match reset {
                     None => next,
-                    Some(0) => self.push(Kind::And, &[next, Self::RUNNING], range),
+                    Some(0) => self.push(Kind::And, &[next, Self::RUNNING.earlier(late)], range),
                     Some(value) => {
                         let value = self.constant(value);
-                        self.push(Kind::Mux, &[next, value, Self::ARESETN], range)
+                        self.push(Kind::Mux, &[next, value, Self::ARESETN.earlier(late)], range)
                     }
                 };
                 copy(self.push(Kind::Copy, &[next], range).earlier(1))
             }
             Op::Read { memory, field } => {
                 let memory = &placed.module.memories[memory];
-                let word = self.read(placed, memory, field);
+                let mut word = self.read(placed, memory, field);
+                if memory.output_register {
+                    let first = NodeValue::now(self.nodes.len()).earlier(1);
+                    word = match memory.enable {
+                        Some(enable) => self.push(Kind::Mux, &[word, first, placed.net(enable)], range),
+                        None => word,
+                    }
+                    .earlier(1);
+                }
                 copy(hold(self, word, memory.enable).earlier(1))
             }
             Op::Output { instance, port, field } => {

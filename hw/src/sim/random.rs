@@ -146,6 +146,7 @@ impl Maker {
             fields,
             address,
             enable,
+            output_register: self.random.random(),
             contents,
             style,
             stage: None,
@@ -155,7 +156,7 @@ impl Maker {
     fn instantiate(&mut self, size: usize) {
         let mut inner = Self { random: ChaCha8Rng::from_rng(&mut self.random), module: Module::default(), control: 0 };
         inner.fill(size, false);
-        let module = inner.module;
+        let module = Module { late_reset: self.random.random(), ..inner.module };
         let mut drive = |port: &Port, net: NetId| {
             let source = if port.name == "data" { self.any() } else { self.shared() };
             self.push(module.nets[net].range, Op::Copy(source))

@@ -20,10 +20,14 @@ pub struct Trial {
 }
 
 pub fn trial() -> impl Strategy<Value = Trial> {
-    let pipeline =
-        (2..=5_usize, 1..=4_usize, 1..=3_usize).prop_map(|(multiplier_cycles, lookup_cycles, adders_per_cycle)| {
-            Pipeline { multiplier_cycles, lookup_cycles, adders_per_cycle }
-        });
+    let pipeline = (2..=5_usize, 1..=4_usize, 1..=3_usize, any::<bool>()).prop_map(
+        |(multiplier_cycles, lookup_cycles, adders_per_cycle, extra_registers)| Pipeline {
+            multiplier_cycles,
+            lookup_cycles,
+            adders_per_cycle,
+            extra_registers,
+        },
+    );
     (numbers(), any::<u64>(), pipeline, any::<bool>()).prop_map(|(codes, stalls, pipeline, sized)| Trial {
         codes,
         stalls,
@@ -34,10 +38,14 @@ pub fn trial() -> impl Strategy<Value = Trial> {
 
 /// A design of one layer, with an input port for each of the block's inputs. Several each pass through a FIFO.
 pub fn design(streams: &[Stream], block: Block) -> Design {
+    design_of_row(streams, vec![block])
+}
+
+fn design_of_row(streams: &[Stream], row: Vec<Block>) -> Design {
     let blocks = if streams.len() > 1 { vec![Block::Fifo(Fifo { depth: 0 })] } else { Vec::new() };
     let input = |(tensor, &stream)| Input { tensor, stream, blocks: blocks.clone() };
     let inputs = streams.iter().enumerate().map(input).collect();
-    let layer = Layer { name: "layer".into(), doc: String::new(), inputs, blocks: vec![block] };
+    let layer = Layer { name: "layer".into(), doc: String::new(), inputs, blocks: row };
     let outputs = vec![Output { tensor: streams.len(), blocks: Vec::new(), stream: layer.output() }];
     let placement = Placement { family: None, cells_per_block: 100 };
     Design {
@@ -52,7 +60,16 @@ pub fn design(streams: &[Stream], block: Block) -> Design {
 
 impl Trial {
     pub fn run(&self, input: Stream, block: Block, plain: impl Fn(&[i64]) -> Vec<i64>) -> Result<(), TestCaseError> {
-        self.run_several(&[input], block, |frames| plain(&frames[0]))
+        self.run_row(input, vec![block], plain)
+    }
+
+    pub fn run_row(
+        &self,
+        input: Stream,
+        row: Vec<Block>,
+        plain: impl Fn(&[i64]) -> Vec<i64>,
+    ) -> Result<(), TestCaseError> {
+        self.run_design(design_of_row(&[input], row), |frames| plain(&frames[0]))
     }
 
     /// Compares the block with `plain`, which takes a frame of each input, at full rate and under stalls.
@@ -62,7 +79,11 @@ impl Trial {
         block: Block,
         plain: impl Fn(&[Vec<i64>]) -> Vec<i64>,
     ) -> Result<(), TestCaseError> {
-        let mut design = Design { pipeline: self.pipeline, ..design(inputs, block) };
+        self.run_design(design(inputs, block), plain)
+    }
+
+    fn run_design(&self, design: Design, plain: impl Fn(&[Vec<i64>]) -> Vec<i64>) -> Result<(), TestCaseError> {
+        let (inputs, mut design) = (design.inputs.clone(), Design { pipeline: self.pipeline, ..design });
         design.check()?;
         design.fold(drop, &mut |block, inputs, _| assert_extremes_suffice(&block.pace(inputs)));
         assert_candidates_keep_the_rate(&design);

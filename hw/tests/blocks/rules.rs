@@ -15,7 +15,7 @@ fn input() -> Stream {
 }
 
 fn conv(edit: impl Fn(&mut Conv)) -> Block {
-    let shape = ConvShape { rows: AXIS, columns: AXIS, channels: 6, filters: 4, groups: 1 };
+    let shape = ConvShape { rows: AXIS, columns: AXIS, channels: 6, filters: 4, groups: 1, stacked: false };
     let array = Array { rows: 2, columns: 2, lanes: 2, ..Array::SMALLEST };
     let mut conv = Conv {
         shape,

@@ -31,12 +31,13 @@ fn an_early_operand_waits_in_one_shared_row_of_registers() {
 #[test]
 fn a_deeper_pipeline_adds_the_cycles_that_the_block_reports() {
     let input = Stream { pixels: 1, channels: 8, lanes: 8, range: Range::new(0, 255) };
-    let shape = ConvShape { rows: Axis::POINT, columns: Axis::POINT, channels: 8, filters: 2, groups: 1 };
+    let shape =
+        ConvShape { rows: Axis::POINT, columns: Axis::POINT, channels: 8, filters: 2, groups: 1, stacked: false };
     let array = Array { rows: 8, lanes: 8, dsp_rows: 3, ..Array::SMALLEST };
     let (weights, transform) = ((-8..8).collect(), Transform::Direct);
     let block = Block::from(Conv { shape, weights, fill: 0, transform, array, requantiser: None, buffer: 8, queue: 8 });
     let cycles = |(multiplier_cycles, lookup_cycles, adders_per_cycle)| {
-        let pipeline = Pipeline { multiplier_cycles, lookup_cycles, adders_per_cycle };
+        let pipeline = Pipeline { multiplier_cycles, lookup_cycles, adders_per_cycle, extra_registers: false };
         let design = Design { pipeline, ..design(&[input], block.clone()) };
         let outcome = Bench::new(&design, &design.elaborate()).run(1, &|_| vec![vec![1; 8], vec![-36, 28]]).unwrap();
         assert_eq!(outcome.fault, None);

@@ -87,7 +87,7 @@ pub fn describe<'b>(
         b.each("column", parts.iter().enumerate(), |(index, &part)| {
             codes[weights.lane(index)] = Column { weights, requantiser, range, index }.describe(control, part);
         });
-        codes.truncate(folding.shape.filters);
+        codes.truncate(folding.shape.filters / folding.shape.output_stack());
         b.stage(OUTPUT);
         let emit = emit.flag_until(align(&mut codes).expect("codes come from a pipeline") - 1);
         (b.output("valid", b.burst("emitting", folding.beats(), emit).active), b.output_bus("codes", &codes, None))

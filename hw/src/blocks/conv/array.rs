@@ -45,7 +45,7 @@ impl Array {
         divides(("a multiplier's operands", products.operands()), ("words times lanes", words * lanes))?;
         at_most("words", words, rows * products.operands() / lanes)?;
         at_most("columns", columns, shape.filters / shape.groups + products.zero_filters())?;
-        if shape.groups > 1 {
+        if shape.groups_share_pixels() {
             divides(("columns", columns), ("a group's filters", shape.filters / shape.groups))?;
             divides(("lanes", lanes), ("a group's channels", shape.channels / shape.groups))?;
         }

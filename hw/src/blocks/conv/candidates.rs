@@ -2,7 +2,7 @@
 
 use super::{Array, Conv, ConvShape, Folding, Products, Transform, accumulator, array, weights};
 use crate::blocks::sizes::{gcd, part_sizes};
-use crate::blocks::{Candidate, Goal, MultiplierUse};
+use crate::blocks::{Candidate, Goal, MultiplierUse, wants_dsp};
 use crate::circuit::Range;
 
 /// The widest word of a dense layer, unless a part of its input is wider.
@@ -12,14 +12,19 @@ const DENSE_LANES: usize = 16;
 pub fn all(conv: &Conv, input: Range, goal: Goal) -> Vec<Candidate<'_>> {
     let shape = conv.shape;
     let (filters, lanes, mut candidates) = (shape.filters / shape.groups, lanes(shape, goal), Vec::new());
-    for transform in Transform::ALL.into_iter().filter(|transform| transform.suits(shape)) {
+    // The blocks around a stacked conv depend on its transform.
+    let is_open =
+        |&transform: &Transform| if shape.stacked { transform == conv.transform } else { transform.suits(shape) };
+    let is_free = !shape.groups_share_pixels();
+    for transform in Transform::ALL.into_iter().filter(is_open) {
         let mut folding = Folding::new(shape, transform, Array::SMALLEST);
         let ranges @ [operand, weights] = [transform.operand_range(input), transform.weight_range(goal.weights)];
         for products in Products::ALL {
-            let dsp_wanted = goal.weights.high - goal.weights.low >= 4;
-            let Some(one) = products.multiplier(operand, weights, dsp_wanted, goal.prices) else { continue };
-            let slots = filters + if shape.groups == 1 { products.zero_filters() } else { 0 };
-            for columns in part_sizes(slots).filter(|&columns| shape.groups == 1 || filters.is_multiple_of(columns)) {
+            let Some(one) = products.multiplier(operand, weights, wants_dsp(goal.weights), goal.prices) else {
+                continue;
+            };
+            let slots = filters + if is_free { products.zero_filters() } else { 0 };
+            for columns in part_sizes(slots).filter(|&columns| is_free || filters.is_multiple_of(columns)) {
                 for &lanes in &lanes {
                     folding.array = Array { columns, lanes, products, ..Array::SMALLEST };
                     let Some(array) = fit_rows(&mut folding, goal.cycles) else { continue };
@@ -37,12 +42,13 @@ pub fn all(conv: &Conv, input: Range, goal: Goal) -> Vec<Candidate<'_>> {
 fn lanes(shape: ConvShape, goal: Goal) -> Vec<usize> {
     let channels = shape.channels / shape.groups;
     let mut lanes: Vec<_> =
-        part_sizes(channels).filter(|&lanes| shape.groups == 1 || channels.is_multiple_of(lanes)).collect();
+        part_sizes(channels).filter(|&lanes| !shape.groups_share_pixels() || channels.is_multiple_of(lanes)).collect();
     if shape.is_dense() {
         lanes.extend((1..channels.min(DENSE_LANES)).filter(|lanes| !part_sizes(channels).any(|it| it == *lanes)));
     }
     lanes.retain(|&lanes| {
-        shape.rows.input * shape.columns.input * shape.groups * channels.div_ceil(lanes) <= goal.cycles
+        shape.rows.input * shape.columns.input * shape.groups.max(shape.stack()) * channels.div_ceil(lanes)
+            <= goal.cycles
     });
     lanes
 }
@@ -52,7 +58,7 @@ fn fit_rows(folding: &mut Folding, cycles: usize) -> Option<Array> {
     let (lanes, operands) = (folding.array.lanes, folding.array.products.operands());
     let per_sum = cycles / folding.sums();
     let most_folds = per_sum / folding.slots();
-    if most_folds < folding.phase_words().count() {
+    if most_folds < folding.fewest_folds() {
         return None;
     }
     // A whole number of words fills a whole number of multipliers.

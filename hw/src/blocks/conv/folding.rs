@@ -49,7 +49,13 @@ impl Folding {
     }
 
     fn phase_folds(&self) -> impl Iterator<Item = usize> {
-        self.phase_words().map(|words| words.div_ceil(self.words_per_fold()).max(1))
+        let folds = |(phase, words): (usize, usize)| words.div_ceil(self.words_per_fold()).max(phase.min(1));
+        self.phase_words().enumerate().map(folds)
+    }
+
+    /// Each phase takes a fold, since it may end a sum. The first ends none, and takes none if it is empty.
+    pub fn fewest_folds(&self) -> usize {
+        self.phases.len() - usize::from(self.phases[0].is_empty())
     }
 
     /// The folds of one phase.

@@ -23,11 +23,50 @@ pub struct Term {
     pub taps: [(usize, i64); 3],
 }
 
+/// Up to three taps that lie one stride apart, and so slide onto each other's inputs from one output to the next.
+#[derive(Clone, Copy, Debug)]
+pub struct TapGroup {
+    /// Only a group of three has a first tap.
+    first: Option<usize>,
+    middle: usize,
+    last: Option<usize>,
+}
+
+impl TapGroup {
+    pub fn all(axis: Axis) -> impl Iterator<Item = Self> {
+        let gap = if axis.stride.is_multiple_of(axis.dilation) { axis.stride / axis.dilation } else { axis.taps };
+        let group = move |tap: usize| match (axis.taps - tap).div_ceil(gap) {
+            1 => Self { first: None, middle: tap, last: None },
+            2 => Self { first: None, middle: tap, last: Some(tap + gap) },
+            _ => Self { first: Some(tap), middle: tap + gap, last: Some(tap + 2 * gap) },
+        };
+        (0..axis.taps).filter(move |tap| (tap / gap).is_multiple_of(3)).map(group)
+    }
+
+    /// The place in the window of an input, where input 1 is the one under the middle tap.
+    pub fn place(self, axis: Axis, input: usize) -> usize {
+        self.middle * axis.dilation + input * axis.stride - axis.stride
+    }
+
+    /// Each tap with its factor, which is zero for a tap that the group lacks.
+    pub fn taps(self, factors: [i64; 3]) -> [(usize, i64); 3] {
+        let taps = [self.first, Some(self.middle), self.last];
+        std::array::from_fn(|at| taps[at].map_or((self.middle, 0), |tap| (tap, factors[at])))
+    }
+
+    /// Whether a weight with these factors depends on any of its taps.
+    pub fn meets(self, factors: [i64; 3]) -> bool {
+        self.taps(factors).iter().any(|&(_, factor)| factor != 0)
+    }
+}
+
 impl Transform {
     pub const ALL: [Self; 2] = [Self::Direct, Self::MinimalRows];
 
     pub(super) fn suits(self, shape: ConvShape) -> bool {
-        self == Self::Direct || shape.groups == 1 && shape.columns.taps > 1 && shape.columns.outputs > 1
+        let Axis { taps, outputs, .. } = shape.columns;
+        let groups_suit = if shape.stacked { outputs.is_multiple_of(2) } else { shape.groups == 1 };
+        self == Self::Direct || groups_suit && taps > 1 && outputs > 1
     }
 
     /// The outputs that are made together.
@@ -83,27 +122,12 @@ impl Transform {
             let term = |tap| Term { columns: [tap * axis.dilation; 2], taps: [(tap, 1), (tap, 0), (tap, 0)] };
             return vec![(0..axis.taps).map(term).collect()];
         }
-        // Taps one stride apart slide onto each other's inputs from one output to the next.
-        let gap = if axis.stride.is_multiple_of(axis.dilation) { axis.stride / axis.dilation } else { axis.taps };
-        let mut phases = vec![Vec::new(); 4];
-        for first in (0..axis.taps).filter(|tap| (tap / gap).is_multiple_of(3)) {
-            let count = (axis.taps - first).div_ceil(gap).min(3);
-            let middle = if count == 1 { first } else { first + gap };
-            let (has_first, has_last) = (i64::from(count > 1), i64::from(count > 2));
-            let last = if count > 2 { middle + gap } else { middle };
-            let column = |index: usize| middle * axis.dilation + index * axis.stride - axis.stride;
-            let mut add = |phase: usize, [a, b]: [usize; 2], factors: [i64; 3]| {
-                let taps = [(first, factors[0] * has_first), (middle, factors[1]), (last, factors[2] * has_last)];
-                if taps.iter().any(|&(_, factor)| factor != 0) {
-                    phases[phase].push(Term { columns: [column(a), column(b)], taps });
-                }
-            };
-            add(0, [0, 2], [2, 0, 0]);
-            add(1, [1, 2], [1, 1, 1]);
-            add(2, [2, 1], [1, -1, 1]);
-            add(3, [3, 1], [0, 0, 2]);
-        }
-        phases
+        let phase = |(inputs, factors): ([usize; 2], [i64; 3])| {
+            let term =
+                |group: TapGroup| Term { columns: inputs.map(|it| group.place(axis, it)), taps: group.taps(factors) };
+            TapGroup::all(axis).filter(|group| group.meets(factors)).map(term).collect()
+        };
+        [([0, 2], [2, 0, 0]), ([1, 2], [1, 1, 1]), ([2, 1], [1, -1, 1]), ([3, 1], [0, 0, 2])].map(phase).into()
     }
 
     /// The price of the adders for one word of operands.

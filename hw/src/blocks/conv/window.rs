@@ -2,7 +2,7 @@
 
 use super::folding::Word;
 use super::{Folding, Transform};
-use crate::blocks::window::{Emission, Scan, Tap, port_price};
+use crate::blocks::window::{Emission, Repeat, Scan, Tap, port_price};
 use crate::blocks::{Axis, Pace, Prices};
 
 impl Folding {
@@ -20,9 +20,12 @@ impl Folding {
         let (shape, array) = (self.shape, self.array);
         let (words, folds) = if shape.is_dense() {
             (3 * self.words_per_fold(), 1)
+        } else if shape.stacked {
+            let places = shape.columns.span() + 2 * self.columns().stride;
+            (places * shape.stack() * self.words_per_group(), self.folds())
         } else {
             let pixels = (shape.rows.span() - 1) * shape.columns.input + shape.columns.taps + 4;
-            (pixels * shape.channels / array.lanes, self.folds() * shape.groups)
+            (pixels * shape.channels / array.lanes, self.folds())
         };
         (array.words * self.transform.reads()) as f64
             * port_price(prices, words + 8, array.lanes * bits, array.elements() * folds)
@@ -35,17 +38,21 @@ impl Folding {
             let word = |word: usize| taps.get(word).or(taps.last()).unwrap_or(&spare).iter().copied();
             (0..reads).map(|read| (read * self.array.words..).take(self.array.words).flat_map(word).collect()).collect()
         };
+        let stacked_rows = self.shape.stack() / self.shape.output_stack();
+        let group_words = stacked_rows * self.words_per_group();
         let mut scan = Scan {
-            rows: self.shape.rows,
+            rows: Axis { taps: self.shape.rows.taps / stacked_rows, ..self.shape.rows },
             columns: self.columns(),
-            words_per_pixel: self.words_per_group() * self.shape.groups,
+            words_per_pixel: group_words * self.shape.groups,
             program: Vec::new(),
+            repeat: Repeat { parts: 1, step: group_words },
             folds: self.folds() * self.shape.groups,
             reads,
             period: self.period(),
             emission: Emission::every(self.folds()),
             fill,
             buffer,
+            watched: true,
         };
         // A dense layer needs only the words of the next fold, and so holds no frame.
         if self.shape.is_dense() {
@@ -55,11 +62,10 @@ impl Folding {
             return Scan { columns, words_per_pixel: 1, program: program(taps, Vec::new()), folds: 1, ..scan };
         }
         let sides = self.transform.reads();
-        let folds = self.fold_words();
-        for (group, (_, words)) in (0..self.shape.groups).flat_map(|group| folds.iter().map(move |fold| (group, fold)))
-        {
+        for (_, words) in self.fold_words() {
             let taps = |word: &Word| {
-                let (row, beat) = (word.row * self.shape.rows.dilation, group * self.words_per_group() + word.word);
+                let row = word.row / stacked_rows * self.shape.rows.dilation;
+                let beat = word.row % stacked_rows * self.words_per_group() + word.word;
                 word.term.columns[..sides].iter().map(|&column| Tap { row, column, word: beat }).collect()
             };
             scan.program.extend(program(words.iter().map(taps).collect(), vec![Tap::default(); sides]));
@@ -85,7 +91,9 @@ impl Folding {
         let (positions, outputs) = (scan.columns.outputs, self.shape.columns.outputs);
         let (jobs, lead_folds) = if self.transform == Transform::MinimalRows {
             let pixels = move |job: usize| job / positions * outputs + (2 * (job % positions + 1)).min(outputs);
-            (scan.jobs(1, move |job| pixels(job) * beats), self.phase(3).len() + 1)
+            let is_even = outputs.is_multiple_of(2);
+            let emitted = move |job: usize| beats * if is_even { 2 * (job + 1) } else { pixels(job) };
+            (scan.jobs(self.shape.groups, emitted), self.phase(3).len() + 1)
         } else {
             (scan.jobs(self.shape.groups, move |job| (job + 1) * beats), 1)
         };
