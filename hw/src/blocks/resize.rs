@@ -1,6 +1,7 @@
 //! Nearest-neighbour upsampling by whole factors, from a line buffer.
 
 use super::fifo::{Claims, claimed_fifo};
+use super::ring::RingWriter;
 use super::rule::{Invalid, divides, positive};
 use super::sizes::part_sizes;
 use super::{Candidate, Contract, Flow, Goal, Job, Jobs, Pace, Storage, Stream};
@@ -76,20 +77,17 @@ impl Contract for Resize {
     fn circuit<'b>(&self, streams: &[Stream], inputs: &[Flow<'b>]) -> Flow<'b> {
         let (stream, input) = (streams[0], &inputs[0]);
         let (b, words) = (input.valid.builder(), stream.beats_per_pixel());
-        // `has_space` is a cycle late, which takes two spare words.
-        let depth = (self.buffer.max(self.repeated_beats(stream)) + 2).next_power_of_two();
-        let (pointer, bits) = (Range::below(2 * depth), depth.ilog2());
+        let depth = (self.buffer.max(self.repeated_beats(stream)) + RingWriter::late_words(b)).next_power_of_two();
+        let pointer = Range::below(2 * depth);
+        let ring = RingWriter::new(input, pointer);
 
-        b.stage("Counts the words that are written into the ring, and those that have been read for the last time.");
-        let has_space = b.register("has_space", Range::BIT, Some(0));
-        let write = input.accept(*has_space).named("write");
-        let [written, finished] = ["written", "finished"].map(|name| b.register(name, pointer, Some(0)));
-        written.set_if(write, *written + 1);
-        has_space.set((*written - *finished).within(pointer).less(depth as i64 - 1));
+        b.stage("Counts the words that have been read for the last time. The input may take their place.");
+        let finished = b.register("finished", pointer, Some(0));
+        ring.keep_from(*finished, depth);
 
         b.stage("Reads each word once it has arrived, and steps back to repeat a pixel or a row.");
         let (room, next) = (b.wire(Range::BIT), b.register("next", pointer, Some(0)));
-        let read = (room & !next.equals(*written)).named("read");
+        let read = (room & !next.equals(ring.written)).named("read");
         let pixel_ends = b.counter("word", words, read).last;
         let last_copy = b.counter("copy", self.columns, read & pixel_ends).last;
         let last_column = b.counter("column", self.width, read & pixel_ends & last_copy).last;
@@ -100,8 +98,7 @@ impl Contract for Resize {
         b.watch(Watch::Busy, read);
         b.watch(Watch::Blocked, !room);
 
-        let (read, address) = (read.at_cycle(0), next.low_bits(bits).at_cycle(0));
-        let word = b.pipelined_ram("line", depth, &input.data, (written.low_bits(bits), write), address);
+        let (read, word) = (read.at_cycle(0), ring.read(depth, next.low_bits(depth.ilog2()).at_cycle(0)));
         let claims = Claims { outstanding: self.queue, beats: 1, spacing: 1 };
         let (has_room, output) = claimed_fifo(claims, read, read, &word);
         room.drive(has_room);

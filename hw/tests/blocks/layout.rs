@@ -1,8 +1,8 @@
-//! The blocks that only move elements, and the one that picks a winner.
+//! The blocks that only move elements, and those that pick a winner.
 
 use crate::draw::{config, numbers, stream, wide_stream};
 use crate::harness::trial;
-use hw::blocks::{Block, Concat, Fifo, Gearbox, Reorder, Reshape, Stream, Winner};
+use hw::blocks::{Append, ArgMax, Block, Concat, Fifo, Gearbox, Reorder, Reshape, Stream, Winner};
 use hw::circuit::Range;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -45,6 +45,26 @@ proptest! {
         trial.run_several(&Vec::from_iter(others.chain([last])), Block::Concat(Concat), |frames| {
             let shares = |pixel| frames.iter().flat_map(move |all| all.chunks(all.len() / last.pixels).nth(pixel).unwrap());
             (0..last.pixels).flat_map(shares).copied().collect()
+        })?;
+    }
+
+    #[test]
+    fn an_append_takes_a_share_of_each_input_in_turn(pixel in stream(1, 9), shares in vec(1..=20_usize, 2..=4), turns in 1..=5_usize, trial in trial()) {
+        let inputs = Vec::from_iter(shares.iter().map(|share| Stream { pixels: share * turns, ..pixel }));
+        trial.run_several(&inputs, Block::Append(Append { turns }), |frames| {
+            let shares = |turn| frames.iter().flat_map(move |all| all.chunks(all.len() / turns).nth(turn).unwrap());
+            (0..turns).flat_map(shares).copied().collect()
+        })?;
+    }
+
+    #[test]
+    fn each_pixel_has_its_own_winner(input in stream(40, 12), last: bool, trial in trial()) {
+        trial.run(Stream { lanes: 1, ..input }, Block::ArgMax(ArgMax { last, queue: 0 }), |frame| {
+            let winner = |pixel: &[i64]| {
+                let mut largest = (0..pixel.len()).filter(|&at| Some(&pixel[at]) == pixel.iter().max());
+                if last { largest.next_back() } else { largest.next() }.unwrap() as i64
+            };
+            frame.chunks(input.channels).map(winner).collect()
         })?;
     }
 
