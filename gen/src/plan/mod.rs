@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use sw::fixed::Model;
 
-/// The budget when a request has no target, budget or frame rate.
+/// The budget when a request has no target, budget or frame rate. A model that needs more gets twice what it needs.
 pub const DEFAULT_MULTIPLIERS: usize = 64;
 
 /// With no target: what a multiplier and a block RAM are worth in logic cells, about as chips provide them.

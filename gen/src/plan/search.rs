@@ -29,11 +29,14 @@ impl<'a> Search<'a> {
         let prices = Prices { placement: Placement { family, ..USUAL_PRICES.placement }, dsp_blocks, ..USUAL_PRICES };
         let drafter = Drafter::new(model, request, prices)?;
         let unbounded = request.target.is_some() || request.frames_per_second.is_some();
+        let within = |budget| match chip {
+            Some(_) => drafter.least_period(budget, prices).map(|floor| (budget, floor)),
+            None => drafter.fastest_within(budget, prices).map(|(_, floor)| (budget, floor)),
+        };
         let budget = request.multipliers.unwrap_or(if unbounded { usize::MAX } else { DEFAULT_MULTIPLIERS });
-        let floor = if chip.is_some() {
-            drafter.least_period(budget, prices)?
-        } else {
-            drafter.fastest_within(budget, prices)?.1
+        let (budget, floor) = match within(budget) {
+            Err(Error::TooFewMultipliers { needed, .. }) if request.multipliers.is_none() => within(2 * needed)?,
+            found => found?,
         };
         Ok(Self { model, request, drafter, chip, prices, budget, floor })
     }
