@@ -4,7 +4,7 @@
 //! The rest of both graphs is JSON under the metadata key `systole`.
 
 use crate::graph::Tensor;
-use crate::ops::{Conv, Dense, FixedConv, FixedDense};
+use crate::ops::{Conv, Dense, FixedConv, FixedDense, FixedRecurrent, Recurrent};
 use crate::validate::Invalid;
 use crate::{fixed, float};
 use safetensors::tensor::{Dtype, SafeTensorError, SafeTensors, TensorView};
@@ -52,8 +52,10 @@ type Slot<'a, T> = (String, usize, &'a mut Vec<T>);
 
 fn float_slots(model: &mut float::Model) -> impl Iterator<Item = Slot<'_, f32>> {
     model.nodes.iter_mut().enumerate().filter_map(|(index, node)| match &mut node.op {
-        float::Op::Conv(Conv { filters, .. }) | float::Op::Dense(Dense { filters }) => {
-            Some((format!("float.{index}.weights"), node.shape.channels, &mut filters.weights))
+        float::Op::Conv(Conv { filters, .. })
+        | float::Op::Dense(Dense { filters })
+        | float::Op::Recurrent(Recurrent { filters, .. }) => {
+            Some((format!("float.{index}.weights"), filters.bias.len(), &mut filters.weights))
         }
         _ => None,
     })
@@ -63,6 +65,9 @@ fn fixed_slots(model: &mut fixed::Model) -> impl Iterator<Item = Slot<'_, i16>> 
     model.graph.nodes.iter_mut().enumerate().filter_map(|(index, node)| match &mut node.op {
         fixed::Op::Conv(FixedConv { weights, .. }) | fixed::Op::Dense(FixedDense { weights, .. }) => {
             Some((format!("fixed.{index}.weights"), node.shape.channels, weights))
+        }
+        fixed::Op::Recurrent(FixedRecurrent { weights, biases, .. }) => {
+            Some((format!("fixed.{index}.weights"), biases.len(), weights))
         }
         _ => None,
     })

@@ -9,7 +9,7 @@ use proptest::prelude::*;
 use std::collections::BTreeSet;
 use sw::fixed::Model;
 use sw::random::{cases, sketches, sketches_with_ports};
-use systole::plan::{Plan, Request, plan};
+use systole::plan::{Error, Plan, Request, plan};
 
 const FRAMES: usize = 6;
 
@@ -28,10 +28,20 @@ fn request(seed: u64) -> Request {
     }
 }
 
+/// The plan for a seed's request, whose budget grows if the model needs more.
+fn planned(model: &Model, seed: u64) -> Result<(Request, Plan), Error> {
+    let mut request = request(seed);
+    let planned = plan(model, &request).or_else(|error| {
+        let Error::TooFewMultipliers { needed, .. } = error else { return Err(error) };
+        request.multipliers = Some(needed);
+        plan(model, &request)
+    });
+    Ok((request, planned?))
+}
+
 /// `seed` picks the request, the pipelines and the stalls.
 fn check(seed: u64, (model, frames): (Model, Vec<Vec<i32>>)) -> Result<(), TestCaseError> {
-    let request = request(seed);
-    let mut plan = plan(&model, &request)?;
+    let (request, mut plan) = planned(&model, seed)?;
     // Some take another of the planner's depths, or a deeper one, for which the schedule must size the buffers again.
     let deeper = Pipeline { multiplier_cycles: 6, lookup_cycles: 4, adders_per_cycle: 1, extra_registers: true };
     if let Some(pipeline) = Pipeline::DEPTHS.into_iter().chain([deeper]).nth(seed as usize % 10) {
@@ -85,7 +95,7 @@ proptest! {
 fn a_serial_rescaler_keeps_its_rate_behind_a_short_last_beat() {
     let has_one = |&seed: &u64| {
         let mut found = false;
-        plan(&random_model(seed, FRAMES).0, &request(seed)).unwrap().design.fold(drop, &mut |block, inputs, _| {
+        planned(&random_model(seed, FRAMES).0, seed).unwrap().1.design.fold(drop, &mut |block, inputs, _| {
             let is_short = !inputs[0].channels.is_multiple_of(inputs[0].lanes);
             found |= is_short && matches!(block, Block::Elementwise(block) if block.serial);
         });
@@ -131,6 +141,13 @@ fn features(plan: &Plan) -> Vec<&'static str> {
         Block::Untile(_) => features.push("tiles"),
         Block::Concat(_) => features.push("concat"),
         Block::Reorder(_) => features.push("reorder"),
+        Block::Append(_)
+        | Block::ArgMax(_)
+        | Block::Gather(_)
+        | Block::Interpolate(_)
+        | Block::Multiply(_)
+        | Block::Recurrent(_)
+        | Block::Softmax(_) => features.push(block.title().0),
         Block::Winner(_) => features.push("winner"),
         _ => {}
     });
@@ -139,7 +156,7 @@ fn features(plan: &Plan) -> Vec<&'static str> {
 
 #[test]
 fn the_random_networks_reach_every_kind_of_hardware() {
-    let plans = (0..60).map(|seed| plan(&random_model(seed, 3).0, &request(seed)).unwrap());
+    let plans = (0..160).map(|seed| planned(&random_model(seed, 3).0, seed).unwrap().1);
     let reached: BTreeSet<_> = plans.flat_map(|plan| features(&plan)).collect();
-    assert_eq!(reached.len(), 15, "{reached:?}");
+    assert_eq!(reached.len(), 24, "{reached:?}");
 }

@@ -18,7 +18,11 @@ pub fn read(file: &ModelFile) -> Result<Imported> {
         Some(bytes) => sw::onnx::import_bytes(bytes.to_vec(), &file.path, &file.preprocessing),
         None => sw::onnx::import(&file.path, &file.preprocessing),
     };
-    imported.map_err(Error::input)
+    let imported = imported.map_err(Error::input)?;
+    if file.preprocessing.keep_softmax && imported.model.nodes.iter().all(|node| node.op != Op::Softmax) {
+        return Err(Error::input("keep_softmax has no effect, because the model has no softmax; remove it"));
+    }
+    Ok(imported)
 }
 
 pub fn import(spec: &Spec, file: &ModelFile, progress: &dyn Progress) -> Result<FloatNetwork> {

@@ -163,11 +163,12 @@ impl FloatNetwork {
 /// # Ok::<(), systole::Error>(())
 /// ```
 pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> Result<Scored> {
-    let network = match &spec.network {
+    let mut network = match &spec.network {
         // The stand-in shows any width that has no effect, before time is spent on training.
         Network::Layers(layers) => stand_in(spec).and_then(|_| train::train(spec, layers, checkpoint, progress))?,
         Network::Model(model) => import::import(spec, model, progress)?,
     };
+    network.softmax &= !add_softmax(spec, &mut network.float);
     let (fixed, fidelity) = fixed_point::quantise(&network, &spec.precision, progress)?;
     let of_test_set = || network.has_data.then(|| frames::input_ranges(&network.float, &network.test));
     let input_ranges = network.input_ranges().or_else(of_test_set).unwrap_or_default();
@@ -210,11 +211,18 @@ pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> 
 
 /// A fixed-point model with the spec's shapes and widths, made with no data and no training.
 pub fn stand_in(spec: &Spec) -> Result<fixed::Model> {
-    let (float, range) = match &spec.network {
+    let (mut float, range) = match &spec.network {
         Network::Layers(layers) => (sw::train::untrained(&layers.architecture, layers.recipe.seed), None),
         Network::Model(model) => (import::read(model)?.model, model.range),
     };
+    add_softmax(spec, &mut float);
     stand_in_for(&float, range, &spec.precision)
+}
+
+/// Gives a trained network the softmax that its loss held, if the spec keeps that. Returns whether it does.
+fn add_softmax(spec: &Spec, float: &mut float::Model) -> bool {
+    let is_kept = spec.keep_softmax && matches!(spec.network, Network::Layers(_));
+    is_kept.then(|| float.then("softmax", float.output_frame(), float::Op::Softmax)).is_some()
 }
 
 fn stand_in_for(float: &float::Model, range: Option<[f32; 2]>, precision: &Precision) -> Result<fixed::Model> {
@@ -231,6 +239,7 @@ pub fn inputs(spec: &Spec) -> String {
         let digests = arrays.iter().map(|(name, bytes)| (name, fingerprint::of_bytes(bytes)));
         files.push(fingerprint::of(&Vec::from_iter(digests)));
     }
+    files.extend(spec.keep_softmax.then(|| "softmax".into()));
     let data = spec
         .data
         .as_ref()

@@ -112,10 +112,10 @@ impl<'a> Drafter<'a> {
 
     /// A period at which every layer makes do with one lane and one multiplier.
     pub fn slowest(&self) -> usize {
-        let cycles = |Lowered { node, input, .. }: &Lowered<'_>| {
+        let cycles = |Lowered { node, input, waiting_cycles, .. }: &Lowered<'_>| {
             let work =
                 (node.op.weights().len() / node.shape.channels).max(node.op.window().map_or(0, |(it, _)| it.taps()));
-            (node.shape.elements() * work.max(16)).max(input.elements())
+            (node.shape.elements() * work.max(16)).max(input.elements()).max(*waiting_cycles)
         };
         2 * self.layers.iter().map(cycles).fold(self.model.graph.frame().elements(), usize::max)
     }

@@ -1,13 +1,14 @@
 //! The blocks that can compute each operator of the fixed-point model. Their sizes are left for the planner to choose.
 
 use hw::blocks::{
-    Array, Axis, Block, Channelwise, Codes, Concat, Conv, ConvShape, Correction, Elementwise, GlobalPool, Reduction,
-    Reorder, Requantiser, Rescale, Reshape, Resize, Tiled, Transform, dot_range, wants_dsp,
+    Append, ArgMax, Array, Axis, Block, CellKind, Channelwise, Codes, Concat, Conv, ConvShape, Correction, Elementwise,
+    Factor, Gather, GlobalPool, Interpolate, Multiply, Recurrent, Reduction, Reorder, Requantiser, Rescale, Reshape,
+    Resize, Softmax, Stream, Tiled, Transform, dot_range, wants_dsp,
 };
 use hw::circuit::Range;
 use sw::fixed::{Format, Model, Op, Requantise, Rounding};
 use sw::graph::{Node, Shape, Tensor};
-use sw::ops::{FixedConv, Layout};
+use sw::ops::{Cell, FixedConv, FixedInterpolate, FixedPrelu, FixedRecurrent, FixedSoftmax, Layout};
 
 /// A node of the model, with all that does not depend on its rate.
 pub struct Lowered<'a> {
@@ -23,6 +24,8 @@ pub struct Lowered<'a> {
     pub sums: Range,
     /// The width of a sum times its multiplier.
     pub product_bits: u32,
+    /// The cycles that a frame takes in a block that also waits for its own results, at its smallest; or zero.
+    pub waiting_cycles: usize,
 }
 
 /// One way to build a layer.
@@ -71,6 +74,16 @@ impl<'a> Lowered<'a> {
         let requantiser = node.op.requantise().map(|it| requantiser(it, range(model.formats[tensor])));
         let parts = Parts::new(node, input, ranges[0], requantiser.clone());
         let plain = |block: Block| vec![Way::from(block)];
+        let streams = Vec::from_iter(node.inputs.iter().zip(&ranges).map(|(&tensor, &range)| {
+            let shape = model.graph.shape(tensor);
+            Stream { pixels: shape.pixels(), channels: shape.channels, lanes: 1, range }
+        }));
+        let (mut sums, mut waiting_cycles) = (sums(node, &ranges), 0);
+        // For a block that gives its plain sums.
+        let mut rescaled = |block: Block| {
+            sums = block.output(&streams).range;
+            vec![Way { after: Vec::from_iter(parts.rescaler()), ..block.into() }]
+        };
 
         let (kind, ways) = match &node.op {
             Op::Conv(FixedConv { groups, .. }) if *groups > 1 && [input.channels, output.channels] == [*groups; 2] => {
@@ -91,7 +104,8 @@ impl<'a> Lowered<'a> {
                 (if ranges.len() == 1 { "rescale" } else { "add" }, parts.rescaler().map_or(Vec::new(), plain))
             }
             Op::Layout(Layout::Concat) if ranges.len() > 1 => ("concat", plain(Concat.into())),
-            Op::Layout(Layout::Concat | Layout::Reshape) => {
+            &Op::Layout(Layout::Append { turns }) if ranges.len() > 1 => ("append", plain(Append { turns }.into())),
+            Op::Layout(Layout::Concat | Layout::Append { .. } | Layout::Reshape) => {
                 ("reshape", plain(Reshape { channels: output.channels }.into()))
             }
             Op::Layout(Layout::Reorder { sources }) => {
@@ -101,11 +115,39 @@ impl<'a> Lowered<'a> {
             &Op::Resize(sw::ops::Resize { rows, columns }) => {
                 ("upsampling", plain(Resize { rows, columns, width: input.width, buffer: 0, queue: 0 }.into()))
             }
+            Op::Layout(Layout::Gather(gather)) => {
+                let sw::ops::Gather { rows, columns, channels } = gather.clone();
+                ("gather", plain(Gather { rows, columns, channels, lanes: 1, buffer: 0, queue: 0 }.into()))
+            }
+            Op::Product(product) => {
+                let [zero, other] = product.zeros.map(i64::from);
+                (
+                    "multiply",
+                    rescaled(Multiply { zero, factor: Factor::Input { zero: other }, in_dsp: 0, queue: 0 }.into()),
+                )
+            }
+            Op::Prelu(FixedPrelu { zero, slopes, one, .. }) => {
+                let factor = Factor::BySign { slopes: widened(slopes), one: (*one).into() };
+                ("PReLU", rescaled(Multiply { zero: (*zero).into(), factor, in_dsp: 0, queue: 0 }.into()))
+            }
+            Op::Interpolate(op) => {
+                let (FixedInterpolate { down, firsts, weights, bits, .. }, width) = (op.clone(), input.width);
+                let block = Interpolate { down, width, firsts, weights, bits, in_dsp: 0, buffer: 0, queue: 0 };
+                ("interpolation", rescaled(block.into()))
+            }
+            &Op::Softmax(FixedSoftmax { ref powers, shift, bits, .. }) => {
+                ("softmax", rescaled(Softmax { powers: widened(powers), shift, bits, queue: 0 }.into()))
+            }
+            Op::ArgMax(op) => ("arg-max", rescaled(ArgMax { last: op.last, queue: 0 }.into())),
+            Op::Recurrent(op) => {
+                let block = Block::from(recurrent(op));
+                waiting_cycles = input.pixels() * block.pace(&streams).cycles_per_job;
+                (if op.cell == Cell::Lstm { "LSTM cells" } else { "GRU cells" }, rescaled(block))
+            }
         };
-        let sums = sums(node, &ranges);
         let weights = weight_range(node.op.weights());
         let product_bits = sums.bits() + requantiser.map_or(0, |it| it.multipliers().bits());
-        Self { node, input, kind, ways, weights, sums, product_bits }
+        Self { node, input, kind, ways, weights, sums, product_bits, waiting_cycles }
     }
 
     /// What the layer computes, and how `blocks` do it.
@@ -207,6 +249,36 @@ impl<'a> Parts<'a> {
     }
 }
 
+fn widened<T: Copy + Into<i64>>(numbers: &[T]) -> Vec<i64> {
+    numbers.iter().map(|&number| number.into()).collect()
+}
+
+fn recurrent(op: &FixedRecurrent) -> Recurrent {
+    Recurrent {
+        kind: match op.cell {
+            Cell::Lstm => CellKind::Lstm,
+            Cell::Gru => CellKind::Gru,
+            Cell::GruResetAfter => CellKind::GruResetAfter,
+        },
+        units: op.biases.len() / op.cell.gates(),
+        weights: op.weights.clone(),
+        biases: op.biases.clone(),
+        sum_shift: op.sum_shift,
+        zero: op.zero.into(),
+        input_shift: op.input_shift,
+        fraction: op.fraction,
+        gate_table: widened(&op.gates.table),
+        gate_shift: op.gates.shift,
+        memory_table: widened(&op.memories.table),
+        memory_shift: op.memories.shift,
+        limit: op.limit.into(),
+        gives_memory: op.gives_memory,
+        lanes: 1,
+        in_dsp: 0,
+        queue: 0,
+    }
+}
+
 fn requantiser(requantise: &Requantise, output: Range) -> Requantiser {
     let rescale = |it: &sw::fixed::Rescale| Rescale {
         multiplier: it.multiplier.into(),
@@ -219,7 +291,7 @@ fn requantiser(requantise: &Requantise, output: Range) -> Requantiser {
         by_pixel: requantise.by_pixel,
         correction: requantise.correction.and_then(correction),
         saturation: Range::new(requantise.low.into(), requantise.high.into()),
-        table: requantise.table.as_ref().map(|table| table.iter().map(|&code| code.into()).collect()),
+        table: requantise.table.as_deref().map(widened),
         output,
     }
     .simplified()

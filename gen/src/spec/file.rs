@@ -25,6 +25,8 @@ pub struct File {
     pub layers: Option<Vec<LayerEntry>>,
     /// A trained ONNX, QONNX or TensorFlow Lite model, in place of `layers`.
     pub model: Option<PathBuf>,
+    /// Computes a final softmax in the hardware. By default it is left out, and the outputs are its inputs.
+    pub keep_softmax: Option<bool>,
     pub training: Option<Recipe>,
     pub precision: Option<Precision>,
     pub hardware: Option<HardwareSettings>,

@@ -34,6 +34,8 @@ pub struct Spec {
     pub name: String,
     pub network: Network,
     pub data: Option<Source>,
+    /// Whether a final softmax is computed.
+    pub keep_softmax: bool,
     pub precision: Precision,
     pub hardware: HardwareSettings,
     /// The files that were read to make it.
@@ -121,11 +123,13 @@ impl Spec {
             sources.push(folder.join(levels));
         }
         let mut overrides = Overrides { precision: widths.layers, hardware: hardware.layers };
+        let keep_softmax = file.keep_softmax == Some(true);
         let network = match &file.model {
             Some(model) => Network::Model(ModelFile::new(folder.join(model), file, data.as_ref())?),
             None => Network::Layers(Box::new(Layers::new(file, folder, bits, &mut overrides)?)),
         };
         if let Network::Layers(layers) = &network {
+            forbid([("keep_softmax", keep_softmax && !layers.softmax)], "the layers do not end in a softmax")?;
             layers.check_widths(input.unwrap_or(DEFAULT_BITS), &overrides)?;
         }
         hardware.layers = overrides.hardware;
@@ -134,7 +138,7 @@ impl Spec {
         });
         let precision =
             Precision { input, weights: all.weights, activations: all.activations, layers: layers.collect() };
-        Ok(Self { name, network, data, precision, hardware, sources })
+        Ok(Self { name, network, data, keep_softmax, precision, hardware, sources })
     }
 
     /// Every file and folder that a build reads.
@@ -248,7 +252,12 @@ impl ModelFile {
             return Err(Key::parse("input.range").mistake("the low end must be below the high end"));
         }
         let [scale, offset] = [scale, offset].map(|values| values.map(Vec::from).unwrap_or_default());
-        Ok(Self { path, bytes: None, preprocessing: Preprocessing { scale, offset, size }, range })
+        Ok(Self {
+            path,
+            bytes: None,
+            preprocessing: Preprocessing { scale, offset, size, keep_softmax: file.keep_softmax == Some(true) },
+            range,
+        })
     }
 }
 

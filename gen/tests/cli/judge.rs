@@ -51,8 +51,10 @@ fn hard_numbers_come_out_right_in_verilator() {
 
 #[test]
 #[ignore = "needs Verilator, NumPy and ../shared"]
-fn several_ports_and_upsampling_come_out_right_in_verilator() {
-    for case in ["two_outputs", "two_inputs", "nearest_upsampling"] {
+fn each_operator_comes_out_right_in_verilator() {
+    let cases = "causal_cropped depth_to_space elu gru local_functions nearest_upsampling prelu_by_channel \
+        squeeze_excite transposed_conv two_inputs two_outputs";
+    for case in cases.split(' ') {
         let project = Project::empty();
         let error = error_in_verilator(&project, &format!("operators/{case}"));
         println!("{case}: {:.2}%; {}", 100.0 * error, judge(&project));

@@ -12,8 +12,8 @@ import numpy as np
 
 
 def in_stream_order(values: Any, port: Any) -> Any:
-    """The cases have their channels first."""
-    return np.moveaxis(values, 1, -1).reshape(len(values), *port.shape)
+    """The cases have their channels first, but for the sequences."""
+    return np.moveaxis(values, 1 if values.shape[1] == port.shape[-1] else -1, -1).reshape(len(values), *port.shape)
 
 
 def main() -> None:

@@ -108,6 +108,8 @@ pub struct Attribute {
     pub floats: Vec<f32>,
     #[prost(int64, repeated, packed = "false", tag = "8")]
     pub ints: Vec<i64>,
+    #[prost(bytes = "bytes", repeated, tag = "9")]
+    pub texts: Vec<Bytes>,
     #[prost(enumeration = "Kind", tag = "20")]
     pub kind: i32,
     /// In a function: the attribute of the call that gives its value.
@@ -155,6 +157,7 @@ pub enum Kind {
     Tensor = 4,
     Floats = 6,
     Ints = 7,
+    Texts = 8,
 }
 
 #[derive(Clone, PartialEq, Message)]

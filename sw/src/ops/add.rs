@@ -36,6 +36,10 @@ impl Operator for Add {
     fn export(&self, writer: &mut Writer, inputs: &[Frames], output: Shape) -> Frames {
         writer.join("Add", inputs, output, Vec::new())
     }
+
+    fn keeps_range(&self) -> bool {
+        true
+    }
 }
 
 impl FixedOperator for Sum {
@@ -127,8 +131,14 @@ impl Lowering<'_> {
         self.stages().stage(operand).filter(|stage| stage.head.filters().is_some() && stage.tail.is_empty())?;
         let View { tensor, scale, .. } = &self.views[operand];
         let op = &mut self.model.graph[*tensor].op;
-        if let Fixed::Conv(FixedConv { requantise, .. }) | Fixed::Dense(FixedDense { requantise, .. }) = op {
-            for rescale in &mut requantise.rescales {
+        if let Fixed::Conv(FixedConv { weights, requantise, .. }) | Fixed::Dense(FixedDense { weights, requantise }) =
+            op
+        {
+            // A filter of zeros gives a constant, which lies at the very start of its code.
+            let filters = weights.chunks(weights.len() / requantise.rescales.len());
+            for (rescale, _) in
+                requantise.rescales.iter_mut().zip(filters).filter(|(_, it)| it.iter().any(|&it| it != 0))
+            {
                 rescale.offset -= (amount / scale[0] * f64::from(rescale.shift).exp2()) as i64;
             }
         }

@@ -105,6 +105,10 @@ impl Operator for AveragePool {
         Frames { name: writer.node("AveragePool", &[&x.name], sliding(window, uncounted)), shape, flat: false }
     }
 
+    fn keeps_range(&self) -> bool {
+        true
+    }
+
     fn passes_scales(&self, _: Shapes) -> bool {
         !self.window.is_padded()
     }

@@ -2,20 +2,33 @@
 //! fixed point, its form in ONNX, and its tests. This file lists them, and says what each must supply.
 
 pub(crate) mod add;
+mod arg_max;
 mod average_pool;
 pub(crate) mod conv;
+mod curve;
+mod interpolate;
 mod layout;
 mod max_pool;
+mod mul;
 mod pointwise;
-pub(crate) mod resize;
+mod recurrent;
+mod resize;
+mod softmax;
 
 pub use add::Sum;
+pub use arg_max::{ArgMax, FixedArgMax};
 pub use average_pool::{AveragePool, SumPool};
 pub use conv::{Conv, Dense, Filters, FixedConv, FixedDense};
-pub use layout::Layout;
+pub use curve::{Curve, Function};
+pub use interpolate::{FixedInterpolate, Interpolate};
+pub(crate) use layout::interleave;
+pub use layout::{Gather, Layout};
 pub use max_pool::{FixedMaxPool, MaxPool, Pad};
+pub use mul::{FixedPrelu, Prelu, Product};
 pub use pointwise::{Activation, Affine, Bipolar};
+pub use recurrent::{Cell, FixedRecurrent, Recurrent, Tanh};
 pub use resize::Resize;
+pub use softmax::FixedSoftmax;
 
 use crate::fixed::{Format, Quantiser, Requantise};
 use crate::graph::{Shape, Tensor};
@@ -43,6 +56,16 @@ pub enum Float {
     Add,
     Layout(Layout),
     Resize(Resize),
+    Curve(Curve),
+    Function(Function),
+    /// The product of two tensors of one shape.
+    Mul,
+    Prelu(Prelu),
+    Interpolate(Interpolate),
+    /// Over each pixel's channels.
+    Softmax,
+    ArgMax(ArgMax),
+    Recurrent(Recurrent),
 }
 
 /// An operator in integers. Sums are exact and are taken over raw codes: zero points and biases are part of
@@ -56,6 +79,12 @@ pub enum Fixed {
     Sum(Sum),
     Layout(Layout),
     Resize(Resize),
+    Product(Product),
+    Prelu(FixedPrelu),
+    Interpolate(FixedInterpolate),
+    Softmax(FixedSoftmax),
+    ArgMax(FixedArgMax),
+    Recurrent(FixedRecurrent),
 }
 
 impl Float {
@@ -73,6 +102,14 @@ impl Float {
             Self::Add => &add::Add,
             Self::Layout(op) => op,
             Self::Resize(op) => op,
+            Self::Curve(op) => op,
+            Self::Function(op) => op,
+            Self::Mul => &mul::Mul,
+            Self::Prelu(op) => op,
+            Self::Interpolate(op) => op,
+            Self::Softmax => &softmax::Softmax,
+            Self::ArgMax(op) => op,
+            Self::Recurrent(op) => op,
         }
     }
 
@@ -95,6 +132,12 @@ impl Fixed {
             Self::Sum(op) => op,
             Self::Layout(op) => op,
             Self::Resize(op) => op,
+            Self::Product(op) => op,
+            Self::Prelu(op) => op,
+            Self::Interpolate(op) => op,
+            Self::Softmax(op) => op,
+            Self::ArgMax(op) => op,
+            Self::Recurrent(op) => op,
         }
     }
 
@@ -145,7 +188,7 @@ pub(crate) trait Operator {
     }
 
     /// Its function of one value, if it has the same one in every channel.
-    fn step(&self) -> Option<Step> {
+    fn step(&self) -> Option<Step<'_>> {
         None
     }
 
@@ -162,6 +205,11 @@ pub(crate) trait Operator {
     /// Itself with the padding of a layer before it, where that is exact.
     fn with_padding(&self, _pad: &Pad) -> Option<Float> {
         None
+    }
+
+    /// Whether its outputs are in its inputs' units, as those of a pool or a sum are.
+    fn keeps_range(&self) -> bool {
+        self.keeps_format() || self.is_pointwise()
     }
 
     /// Whether it pads its input with a value, which then needs a code.

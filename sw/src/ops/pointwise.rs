@@ -4,7 +4,7 @@ use super::{Fixed, Operator, Shapes, Sum};
 use crate::fixed::{Quantiser, Rescale, Rounding};
 use crate::graph::{Shape, Tensor};
 use crate::onnx::export::{Frames, Writer};
-use crate::quantise::fuse::Step;
+use crate::quantise::fuse::{Step, uniform};
 use crate::quantise::lower::{Lowering, View};
 use crate::quantise::target::Target;
 use crate::validate::{self, Check, require};
@@ -38,6 +38,13 @@ pub struct Bipolar {
     pub scale: f32,
 }
 
+impl Affine {
+    /// Its scale and its offset, if they are the same in every channel.
+    pub fn uniform(&self) -> Option<[f32; 2]> {
+        Some([*self.scale.first()?, *self.offset.first()?]).filter(|_| uniform(&self.scale) && uniform(&self.offset))
+    }
+}
+
 impl Activation {
     pub fn apply(self, x: f32) -> f32 {
         match self {
@@ -51,11 +58,12 @@ impl Activation {
 }
 
 /// What a function of one element must supply. The rest of [`Operator`] is the same for all of them.
-trait Pointwise {
+pub(super) trait Pointwise {
     fn check(&self, shape: Shape) -> Check;
-    fn apply(&self, element: usize, x: f32) -> f32;
+    /// `values` are whole pixels.
+    fn apply(&self, values: &[f32]) -> Vec<f32>;
     fn export(&self, writer: &mut Writer, x: &Frames) -> Frames;
-    fn step(&self) -> Option<Step>;
+    fn step(&self) -> Option<Step<'_>>;
 }
 
 impl<T: Pointwise> Operator for T {
@@ -64,7 +72,7 @@ impl<T: Pointwise> Operator for T {
     }
 
     fn evaluate(&self, inputs: &[&[f32]], _: Shapes) -> Vec<f32> {
-        inputs[0].iter().enumerate().map(|(element, &x)| self.apply(element, x)).collect()
+        self.apply(inputs[0])
     }
 
     /// The stage holds the function itself. An affine map stays in the view, for its readers to take up.
@@ -92,7 +100,7 @@ impl<T: Pointwise> Operator for T {
         true
     }
 
-    fn step(&self) -> Option<Step> {
+    fn step(&self) -> Option<Step<'_>> {
         Pointwise::step(self)
     }
 
@@ -106,15 +114,16 @@ impl Pointwise for Affine {
         validate::by_channel(&self.scale, shape).and(validate::by_channel(&self.offset, shape))
     }
 
-    fn apply(&self, element: usize, x: f32) -> f32 {
-        x * self.scale[element % self.scale.len()] + self.offset[element % self.offset.len()]
+    fn apply(&self, values: &[f32]) -> Vec<f32> {
+        let lines = self.scale.iter().zip(&self.offset).cycle();
+        values.iter().zip(lines).map(|(x, (scale, offset))| x * scale + offset).collect()
     }
 
     fn export(&self, writer: &mut Writer, x: &Frames) -> Frames {
         writer.affine(x, &self.scale, &self.offset, false)
     }
 
-    fn step(&self) -> Option<Step> {
+    fn step(&self) -> Option<Step<'_>> {
         None
     }
 }
@@ -128,15 +137,15 @@ impl Pointwise for Activation {
         }
     }
 
-    fn apply(&self, _: usize, x: f32) -> f32 {
-        Self::apply(*self, x)
+    fn apply(&self, values: &[f32]) -> Vec<f32> {
+        values.iter().map(|&x| Self::apply(*self, x)).collect()
     }
 
     fn export(&self, writer: &mut Writer, x: &Frames) -> Frames {
         x.named(writer.activation(&x.name, *self))
     }
 
-    fn step(&self) -> Option<Step> {
+    fn step(&self) -> Option<Step<'_>> {
         Some(Step::Activation(*self))
     }
 }
@@ -146,15 +155,15 @@ impl Pointwise for Quantiser {
         self.format.check()
     }
 
-    fn apply(&self, _: usize, x: f32) -> f32 {
-        Self::apply(self, x)
+    fn apply(&self, values: &[f32]) -> Vec<f32> {
+        values.iter().map(|&x| Self::apply(self, x)).collect()
     }
 
     fn export(&self, writer: &mut Writer, x: &Frames) -> Frames {
         if self.rounding == Rounding::HalfEven { writer.quantise(x, self.format) } else { writer.round(x, *self) }
     }
 
-    fn step(&self) -> Option<Step> {
+    fn step(&self) -> Option<Step<'_>> {
         Some(Step::Quantise(*self))
     }
 }
@@ -164,8 +173,8 @@ impl Pointwise for Bipolar {
         require(self.scale.is_normal() && self.scale > 0.0, "a scale must be positive")
     }
 
-    fn apply(&self, _: usize, x: f32) -> f32 {
-        Step::Bipolar(self.scale).apply(x)
+    fn apply(&self, values: &[f32]) -> Vec<f32> {
+        values.iter().map(|&x| Step::Bipolar(self.scale).apply(x)).collect()
     }
 
     fn export(&self, writer: &mut Writer, x: &Frames) -> Frames {
@@ -174,7 +183,7 @@ impl Pointwise for Bipolar {
         x.named(writer.node("Where", &[&negative, &low, &high], Vec::new()))
     }
 
-    fn step(&self) -> Option<Step> {
+    fn step(&self) -> Option<Step<'_>> {
         Some(Step::Bipolar(self.scale))
     }
 }

@@ -1,11 +1,11 @@
 //! Whether a fixed-point model gives the float model's answers.
 
 use super::calibrate::{Calibration, EMPTY, Frames, first_sums, moments, picks, union};
-use super::fuse::Step;
+use super::fuse::{Stage, Step};
 use super::output::{Meaning, least_deviation};
 use crate::data::Dataset;
 use crate::graph::{Graph, part};
-use crate::{fixed, infer};
+use crate::{fixed, float, infer};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 use std::fmt;
@@ -163,6 +163,8 @@ struct OutputChecker {
     /// The least that a channel's deviation counts as.
     floors: Vec<f64>,
     probabilities: bool,
+    /// Whether each value is itself a prediction: the index of a class.
+    indices: bool,
 }
 
 /// Output frames, as the values of each output.
@@ -263,7 +265,10 @@ impl OutputChecker {
         let mut moments = moments(&usual, output.channels);
         // An output that other layers read too is a copy of the stage that computes it.
         let source = stages.graph.node(tensor).filter(|node| node.op.is_affine() && node.op.is_unscaled());
-        let tails: Vec<&[Step]> = stages.source_tails(source.map_or(tensor, |copy| copy.inputs[0])).collect();
+        let source = source.map_or(tensor, |copy| copy.inputs[0]);
+        let tails: Vec<&[Step]> = stages.source_tails(source).collect();
+        let is_index = |it: &Stage| matches!(*it.head, float::Op::ArgMax(_)) && it.is_unscaled() && it.tail.is_empty();
+        let indices = !tails.is_empty() && stages.sources(source).all(is_index);
         let probabilities = !tails.is_empty() && tails.iter().all(|tail| least_deviation(tail, [0.0; 2]) > 0.0);
         let mut deviations: Vec<f64> = moments.iter().map(|it| it.1).filter(|&deviation| deviation > 0.0).collect();
         deviations.sort_by(f64::total_cmp);
@@ -282,18 +287,20 @@ impl OutputChecker {
         };
         let floors: Vec<f64> = moments.iter().enumerate().map(floor).collect();
         moments.iter_mut().zip(&floors).for_each(|(moments, &floor)| moments.1 = moments.1.max(floor));
-        Self { meaning: calibration.meanings[port], channels: output.channels, moments, floors, probabilities }
+        Self { meaning: calibration.meanings[port], channels: output.channels, moments, floors, probabilities, indices }
     }
 
     fn check(&self, check: &mut Check, outcomes: &[Outcome]) {
         let is_labelled = outcomes.iter().any(|outcome| outcome.trial.data.labels.is_some());
         let alarm = (is_labelled && self.probabilities).then_some(1);
-        if let Some(classes) = if let Meaning::Scores { classes } = self.meaning { Some(classes) } else { alarm } {
+        let classes = if let Meaning::Scores { classes } = self.meaning { Some(classes) } else { alarm };
+        if classes.is_some() || self.indices {
+            let classes = classes.filter(|_| !self.indices);
             let votes: Vec<Vote> = outcomes.iter().flat_map(|outcome| outcome.votes(classes)).collect();
             let names = outcomes.iter().map(|outcome| &outcome.trial.data.classes).find(|names| !names.is_empty());
             check_classes(check, &votes, names.map_or(&[], |names| names));
         }
-        if self.meaning == Meaning::Values {
+        if self.meaning == Meaning::Values && !self.indices {
             self.check_values(check, outcomes);
         }
     }
@@ -339,9 +346,14 @@ fn add_by_side(check: &mut Check, findings: Vec<Finding>) {
 }
 
 impl Outcome<'_> {
-    fn votes(&self, classes: usize) -> impl Iterator<Item = Vote> {
+    /// With no count of `classes`, the values are the predictions.
+    fn votes(&self, classes: Option<usize>) -> impl Iterator<Item = Vote> {
         let Self { trial, expected, found } = self;
-        let [float, fixed] = [*expected, found].map(|scores| infer::predictions(scores, classes));
+        let [float, fixed] = [*expected, found].map(|values| match classes {
+            Some(classes) => infer::predictions(values, classes),
+            None => values.iter().map(|index| index.round() as u32).collect(),
+        });
+        let classes = classes.unwrap_or(1);
         let each = float.len() / trial.far.len();
         let labels = trial.data.labels.as_ref().filter(|_| each == 1);
         (0..float.len()).map(move |at| {

@@ -5,7 +5,7 @@ use crate::fixed::{Format, Quantiser};
 use crate::float::{self, Op};
 use crate::graph::{Graph, Node, Tensor};
 use crate::ops::Operator;
-use crate::ops::{Activation, Affine};
+use crate::ops::{Activation, Affine, Curve, Function};
 use std::borrow::Cow;
 
 /// A table indexed by codes wider than this costs more than a stage of its own.
@@ -16,7 +16,7 @@ pub struct Stage<'a> {
     pub head: Cow<'a, Op>,
     pub scale: Vec<f64>,
     pub offset: Vec<f64>,
-    pub tail: Vec<Step>,
+    pub tail: Vec<Step<'a>>,
     /// The float nodes that it is made of.
     pub names: Vec<&'a str>,
     /// The float tensor that `tail` reads.
@@ -29,15 +29,27 @@ pub struct Stage<'a> {
 
 /// A function of one value, the same in every channel.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Step {
+pub enum Step<'a> {
     Activation(Activation),
     Quantise(Quantiser),
     Bipolar(f32),
+    Curve(Curve),
+    Function(&'a Function),
+    /// A scale and an offset, between two other steps.
+    Line([f32; 2]),
 }
 
-impl Step {
+/// A table also has entries for values at which its function is not defined.
+pub fn finite(x: f32) -> f32 {
+    if x.is_nan() { 0.0 } else { x.clamp(f32::MIN, f32::MAX) }
+}
+
+impl Step<'_> {
     pub fn apply(self, x: f32) -> f32 {
         match self {
+            Self::Curve(curve) => finite(curve.at(x.into()) as f32),
+            Self::Function(function) => finite(function.at(x)),
+            Self::Line([scale, offset]) => finite(x * scale + offset),
             Self::Activation(activation) => activation.apply(x),
             Self::Quantise(quantiser) => quantiser.apply(x),
             Self::Bipolar(scale) if x < 0.0 => -scale,
@@ -48,9 +60,9 @@ impl Step {
     /// The format whose codes are its outputs, if it quantises.
     pub fn format(self) -> Option<Format> {
         match self {
-            Self::Activation(_) => None,
             Self::Quantise(quantiser) => Some(quantiser.format),
             Self::Bipolar(scale) => Some(Format { low: -1, high: 1, scale, zero_point: 0 }),
+            _ => None,
         }
     }
 
@@ -59,9 +71,14 @@ impl Step {
         matches!(self, Self::Activation(Activation::Relu | Activation::Clip { .. }))
     }
 
-    /// Whether a greater input never gives a lesser output.
+    /// Whether it may have any form, so that its values at a few points say nothing of the others.
+    pub fn is_free_form(self) -> bool {
+        matches!(self, Self::Curve(_) | Self::Function(_) | Self::Line(_))
+    }
+
+    /// Whether a greater input is known never to give a lesser output.
     pub fn rises(self) -> bool {
-        !matches!(self, Self::Activation(Activation::LeakyRelu { slope }) if slope < 0.0)
+        !self.is_free_form() && !matches!(self, Self::Activation(Activation::LeakyRelu { slope }) if slope < 0.0)
     }
 
     fn keeps_sign(self) -> bool {
@@ -74,8 +91,9 @@ pub fn apply(tail: &[Step], x: f32) -> f32 {
     tail.iter().fold(x, |x, step| step.apply(x))
 }
 
-/// The values that `tail` can give.
+/// Holds the values that `tail` can give.
 pub fn image(tail: &[Step]) -> Range {
+    let tail = tail.rsplit(|step| step.is_free_form()).next().unwrap_or(tail);
     [f32::MIN, 0.0, f32::MAX].map(|x| [apply(tail, x); 2]).into_iter().fold(EMPTY, union)
 }
 
@@ -114,18 +132,22 @@ impl<'a> Stage<'a> {
         self.scale.iter().all(|&scale| scale == 1.0) && self.offset.iter().all(|&offset| offset == 0.0)
     }
 
-    fn takes(&self, op: &Op) -> bool {
+    /// `in_chain` says that an affine map may go into its table.
+    fn takes(&self, op: &Op, in_chain: bool) -> bool {
         match op {
             _ if self.head().keeps_format() => false,
-            Op::Affine(Affine { scale, offset }) => {
-                self.tail.is_empty() && (!self.head().rescales_by_pixel() || uniform(scale) && uniform(offset))
-            }
+            Op::Affine(_) if !self.tail.is_empty() => in_chain,
+            Op::Affine(affine) => !self.head().rescales_by_pixel() || affine.uniform().is_some(),
             _ => self.tail.iter().filter_map(|step| step.format()).all(|format| format.bits() <= MAX_TABLE_BITS),
         }
     }
 
-    fn append(&mut self, op: &Op, output: Tensor) {
-        if let Op::Affine(Affine { scale, offset }) = op {
+    fn append(&mut self, op: &'a Op, output: Tensor) {
+        if let Op::Affine(affine) = op
+            && !self.tail.is_empty()
+        {
+            self.tail.extend(affine.uniform().map(Step::Line));
+        } else if let Op::Affine(Affine { scale, offset }) = op {
             // Across a reshape the map is uniform, and its length may differ.
             let theirs = scale.iter().zip(offset).cycle();
             for ((ours, shift), (&scale, &offset)) in self.scale.iter_mut().zip(&mut self.offset).zip(theirs) {
@@ -140,8 +162,33 @@ impl<'a> Stage<'a> {
     }
 }
 
+/// By tensor: whether it is an affine map that is the same in every channel, and that only another function reads.
+/// A table before it then takes both. A quantised model's own steps stay apart, so that each is exact, and so does an
+/// output's sigmoid, whose table must span its whole range.
+fn in_chains(model: &float::Model) -> Vec<bool> {
+    let (readers, mut in_chain) = (model.readers(), vec![false; model.tensors().len()]);
+    if model.nodes.iter().any(|node| node.op.operator().step().and_then(Step::format).is_some()) {
+        return in_chain;
+    }
+    let is_output = |tensor| model.output_tensors().any(|output| output == tensor);
+    for (tensor, node) in model.layers().rev() {
+        if let (Op::Affine(affine), &[reader]) = (&node.op, &readers[tensor][..]) {
+            let op = &model[reader].op;
+            let is_alarm = *op == Op::Activation(Activation::Sigmoid) && is_output(reader);
+            let goes_on = in_chain[reader] || op.operator().step().is_some() && !is_alarm;
+            in_chain[tensor] = goes_on && affine.uniform().is_some() && !is_output(tensor);
+        }
+    }
+    in_chain
+}
+
 /// Moves the pointwise `node`, which reads the stage `from`, into the nearest stage that requantises.
-fn absorb<'a>(stages: &mut Graph<Stage<'a>>, node: &'a Node<Op>, output: Tensor, from: Tensor) -> Option<()> {
+fn absorb<'a>(
+    stages: &mut Graph<Stage<'a>>,
+    node: &'a Node<Op>,
+    [output, from]: [Tensor; 2],
+    in_chain: bool,
+) -> Option<()> {
     let mut path = vec![from];
     let host = loop {
         let at = path[path.len() - 1];
@@ -153,7 +200,7 @@ fn absorb<'a>(stages: &mut Graph<Stage<'a>>, node: &'a Node<Op>, output: Tensor,
     };
     let repeats = matches!(node.op, Op::Quantise(quantiser) if host.own_format() == Some(quantiser.format));
     if !repeats {
-        host.takes(&node.op).then(|| host.append(&node.op, output))?;
+        host.takes(&node.op, in_chain).then(|| host.append(&node.op, output))?;
     }
     host.names.push(&node.name);
     path.iter().filter(|_| !repeats).for_each(|&at| stages[at].op.counterpart = None);
@@ -173,10 +220,13 @@ pub fn fuse(model: &float::Model) -> Graph<Stage<'_>> {
     model.output_tensors().for_each(|output| uses[output] += 1);
     let mut stages: Graph<Stage> = Graph::with_inputs(model.inputs.clone());
     let mut places: Vec<Tensor> = model.input_tensors().collect();
+    let in_chain = in_chains(model);
     for (output, node) in model.layers() {
         let inputs: Vec<Tensor> = node.inputs.iter().map(|&input| places[input]).collect();
         let stage = |head| Stage::new(head, &node.name, node.shape.channels, output);
-        let place = if node.op.operator().is_pointwise() && absorb(&mut stages, node, output, inputs[0]).is_some() {
+        let place = if node.op.operator().is_pointwise()
+            && absorb(&mut stages, node, [output, inputs[0]], in_chain[output]).is_some()
+        {
             inputs[0]
         } else if let Some(head) = stages.node(inputs[0]).and_then(|before| with_padding(&node.op, &before.op)) {
             let pad = &mut stages[inputs[0]];

@@ -96,7 +96,7 @@ pub fn input_format(data: &Dataset, bits: u32) -> Format {
 }
 
 /// The stage that quantises the input before anything else reads it, and its steps as far as that quantiser.
-fn first_quantiser<'a>(stages: &'a Stages, input: Tensor) -> Option<(&'a Stage<'a>, &'a [Step])> {
+fn first_quantiser<'a>(stages: &'a Stages, input: Tensor) -> Option<(&'a Stage<'a>, &'a [Step<'a>])> {
     let destination = stages.destination(input);
     let stage = &stages.graph[stages.only_reader(destination)?].op;
     let last = stage.tail.iter().position(|step| !step.clamps()).filter(|&at| stage.tail[at].format().is_some())?;

@@ -10,7 +10,7 @@ use super::precision::{RESCALING_BITS, Width, Widths};
 use super::rescale::Line;
 use super::stages::Stages;
 use super::target::Target;
-use crate::fixed::{self, Counterpart, Format, Op, Requantise};
+use crate::fixed::{self, Counterpart, Format, Op, Requantise, Rescale};
 use crate::graph::{Graph, Tensor};
 use crate::ops::Sum;
 use std::collections::HashMap;
@@ -150,6 +150,38 @@ impl<'a> Lowering<'a> {
         self.requantise(target, rescales, by_pixel)
     }
 
+    /// Appends the node of the stage at `tensor`, whose sums lie in `range` and mean what `sums` says.
+    pub fn emit_sums(
+        &mut self,
+        tensor: Tensor,
+        inputs: &[Tensor],
+        sums: &View,
+        range: [f64; 2],
+        op: impl FnOnce(Requantise) -> Op,
+    ) -> View {
+        let lines = self.mapped(tensor, sums).lines(range);
+        let target = self.target(tensor, &lines, sums.exact);
+        let requantise = self.requantise_lines(&target, &lines, false);
+        self.emit(self.stages().graph.name(tensor), inputs, tensor, op(requantise), &target)
+    }
+
+    /// The same for sums that are codes of `format`. They stay so, unless the stage computes more.
+    pub fn emit_codes(
+        &mut self,
+        tensor: Tensor,
+        inputs: &[Tensor],
+        format: Format,
+        op: impl FnOnce(Requantise) -> Op,
+    ) -> View {
+        let (node, target) = (&self.stages().graph[tensor], Target::plain(format, 0));
+        if node.op.is_unscaled() && node.op.tail.is_empty() {
+            let requantise = self.requantise(&target, vec![Rescale::new(1, 0, 0)], false);
+            return self.emit(&node.name, inputs, tensor, op(requantise), &target);
+        }
+        let sums = View::new(tensor, node.shape.channels, &target);
+        self.emit_sums(tensor, inputs, &sums, [format.low, format.high].map(f64::from), op)
+    }
+
     /// `view`, which is of `tensor`, as the codes of `target`, by a node of its own.
     pub fn convert(&mut self, tensor: Tensor, view: &View, target: &Target) -> View {
         let name = format!(
@@ -172,6 +204,27 @@ impl<'a> Lowering<'a> {
             let target = self.target_for(tensor, &[tensor]);
             self.views[tensor] = self.convert(tensor, &self.views[tensor].clone(), &target);
         }
+    }
+
+    /// The step of the codes of `tensor`, which are first made plain unless they rise alike in every channel.
+    pub fn one_scale(&mut self, tensor: Tensor) -> f64 {
+        if !self.views[tensor].is_uniform() || self.views[tensor].scale[0] <= 0.0 {
+            self.make_plain(tensor);
+        }
+        self.views[tensor].scale[0]
+    }
+
+    /// The code that means zero in every channel of `tensor`, with greater codes for greater values. If there is none,
+    /// the codes are first made plain.
+    pub fn zero_code(&mut self, tensor: Tensor) -> i32 {
+        let view = &self.views[tensor];
+        let zero = view.code(0, 0.0).round();
+        let is_zero = |at: usize| view.scale[at] > 0.0 && (view.code(at, 0.0) - zero).abs() < 1e-3;
+        if (0..view.scale.len()).all(is_zero) && zero.abs() <= 4.0 * self.format(tensor).reach() as f64 {
+            return zero as i32;
+        }
+        self.make_plain(tensor);
+        self.format(tensor).zero_point
     }
 
     /// The values that the views of `tensors` can give, if they are a quantised model's own.

@@ -34,7 +34,8 @@ pub enum Meaning {
 /// Whether `tail` squashes its input into a fixed range, as a sigmoid, a tanh and a hard sigmoid do.
 fn squashes(tail: &[Step]) -> bool {
     let smooth = |step: &Step| matches!(step, Step::Activation(Activation::Sigmoid | Activation::Tanh));
-    tail.iter().any(smooth) || own_format(tail).is_none() && [[0.0, 1.0], [-1.0, 1.0]].contains(&image(tail))
+    let clamps = own_format(tail).is_none() && [[0.0, 1.0], [-1.0, 1.0]].contains(&image(tail));
+    (clamps || tail.iter().any(smooth)) && !tail.iter().any(|step| step.is_free_form())
 }
 
 /// The least that the deviation of an output of `tail` counts as, if its values lie within `range`. That is more than
@@ -157,11 +158,11 @@ impl Lowering<'_> {
     /// The values that `tensor` must be able to hold, if they go on to a squashing function that gives the output.
     pub fn final_function_range(&self, tensor: Tensor) -> Option<Range> {
         let stages = self.stages();
-        let linear = stages.onward(tensor, |it| it.tail.is_empty() && it.head.filters().is_none());
+        let linear = stages.onward(tensor, |it| it.tail.is_empty() && it.head().keeps_range());
         let mut path: Vec<Tensor> = linear.collect();
         path.push(stages.only_reader(path[path.len() - 1])?);
         let last = &stages.graph[path[path.len() - 1]].op;
-        if last.head.filters().is_some() || !squashes(&last.tail) || !stages.is_final(path[path.len() - 1]) {
+        if !last.head().keeps_range() || !squashes(&last.tail) || !stages.is_final(path[path.len() - 1]) {
             return None;
         }
         let before = |range: Range, &at: &Tensor| {

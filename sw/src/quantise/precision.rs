@@ -118,7 +118,7 @@ impl Precision {
             let holds = |&tensor: &Tensor| stages.names(tensor).contains(&name.as_str());
             let tensor = stages.graph.tensors().find(holds).unwrap_or(Tensor::INPUT);
             let has_weights = stages.stage(tensor).is_some_and(|stage| stage.head.filters().is_some());
-            if layer.weights.is_some() && !(has_weights && is_used(weights(stages, tensor))) {
+            if layer.weights.is_some() && !(stages.stage(tensor).is_some() && is_used(weights(stages, tensor))) {
                 let reason =
                     if has_weights { "the model quantises those weights" } else { "that layer has no weights" };
                 return refuse(format!("layers.{name}.weights"), reason);

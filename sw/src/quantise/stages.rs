@@ -4,6 +4,7 @@ use super::fuse::{Stage, Step, fuse};
 use crate::fixed::Quantiser;
 use crate::float;
 use crate::graph::{Graph, Tensor};
+use crate::ops::Activation;
 
 pub struct Stages<'a> {
     pub graph: Graph<Stage<'a>>,
@@ -68,10 +69,20 @@ impl<'a> Stages<'a> {
         &self.sharers[self.destination(tensor)]
     }
 
-    /// The tails of the stages that compute the codes of the destination of `tensor`.
-    pub fn source_tails(&self, tensor: Tensor) -> impl Iterator<Item = &[Step]> {
+    /// The stages that compute the codes of the destination of `tensor`.
+    pub fn sources(&self, tensor: Tensor) -> impl Iterator<Item = &Stage<'a>> {
         let stages = self.sharers(tensor).iter().filter_map(|&sharer| self.stage(sharer));
-        stages.filter(|stage| !stage.head().keeps_format()).map(|stage| &stage.tail[..])
+        stages.filter(|stage| !stage.head().keeps_format())
+    }
+
+    /// Their tails. A softmax gives probabilities, as a sigmoid does.
+    pub fn source_tails(&self, tensor: Tensor) -> impl Iterator<Item = &[Step<'a>]> {
+        self.sources(tensor).map(|stage| match stage.own_format().is_some() || stage.tail.is_empty() {
+            true if *stage.head == float::Op::Softmax && stage.is_unscaled() => {
+                &[Step::Activation(Activation::Sigmoid)]
+            }
+            _ => &stage.tail[..],
+        })
     }
 
     /// The output port that the codes of `tensor` reach, if any. An affine map on the way changes only what they mean.

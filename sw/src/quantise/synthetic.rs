@@ -3,6 +3,7 @@
 
 use super::Error;
 use super::calibrate::{Calibration, EMPTY, Range, is_whole, union};
+use super::fuse::finite;
 use super::input::random_frames;
 use super::output::Meaning;
 use super::stages::Stages;
@@ -11,6 +12,7 @@ use crate::graph::{Node, Shape};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+const LARGEST_VALUE: f32 = 1e6;
 const MOST_PIXELS: usize = 64;
 /// Large networks get fewer pixels, so that about this many products are formed.
 const PRODUCTS: usize = 1 << 24;
@@ -31,7 +33,12 @@ impl<'a> Calibration<'a> {
             let shapes @ [input, _] = [model.shape(node.inputs[0]), node.shape];
             let mut draw = || &inputs[0][random.random_range(0..pixels) * input.channels..][..input.channels];
             let drawn: Option<Vec<_>> = (0..pixels).map(|_| node.op.operator().sample(&mut draw, shapes)).collect();
-            drawn.map_or_else(|| model.evaluate(node, inputs), |pixels| pixels.concat())
+            let mut values = drawn.map_or_else(|| model.evaluate(node, inputs), |pixels| pixels.concat());
+            // Made-up values may lie where a function is not defined, or where it grows without bound.
+            if matches!(node.op, Op::Curve(_) | Op::Function(_) | Op::Mul) {
+                values.iter_mut().for_each(|x| *x = finite(*x).clamp(-LARGEST_VALUE, LARGEST_VALUE));
+            }
+            values
         });
         let ranges = |values: &Vec<f32>| {
             let channels = values.len() / pixels;

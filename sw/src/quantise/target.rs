@@ -228,13 +228,28 @@ impl Lowering<'_> {
         Target::plain(format, bits)
     }
 
+    /// Holds all that the stage at `tensor` can give, before its tail. That is known if it only maps its input's codes.
+    fn possible(&self, tensor: Tensor) -> Range {
+        let node = self.stages().graph.node(tensor).filter(|node| node.op.head().is_pointwise());
+        let Some(node) =
+            node.filter(|node| node.op.tail.iter().all(|it| it.clamps()) && self.stages().sharers(tensor).len() == 1)
+        else {
+            return [f32::MIN, f32::MAX];
+        };
+        let input = &self.views[node.inputs[0]];
+        let lines = self.mapped(tensor, input).lines(self.sum_range(&[input.tensor]));
+        lines.into_iter().flat_map(Line::ends).fold(EMPTY, |range, end| union(range, [end as f32; 2]))
+    }
+
     fn calibrated_format(&mut self, tensor: Tensor, gains: &[f32], bounds: Range, grid: Option<Grid>) -> Format {
+        let possible = self.possible(tensor);
         let (bits, tensor) = (self.take(self.widths.activations(tensor)), self.stages().destination(tensor));
         let ranges = self.calibration.channel_ranges(tensor).iter().zip(gains.iter().cycle());
         let ranges: Vec<Range> = ranges.map(|(range, gain)| range.map(|x| x / gain)).collect();
         let within = |range: Range| range.map(|x| x.max(bounds[0]).min(bounds[1]));
         if let Some(needed) = self.final_function_range(tensor) {
             let seen = ranges.iter().fold(EMPTY, |all, range| union(all, range.map(|x| x * HEADROOM)));
+            let needed = needed.map(|x| x.max(possible[0]).min(possible[1]));
             return spanning(within(union(needed, seen)), bits, grid);
         }
         let mut histogram = Histogram::new(self.calibration.values(tensor), gains, overall(&ranges));

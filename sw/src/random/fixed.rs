@@ -1,9 +1,12 @@
 //! Fills a sketch in as a fixed-point model, with numbers that no calibration would choose.
 
-use super::{Kind, Sketch, outputs};
+use super::{Kind, Sketch, neighbours, outputs};
 use crate::fixed::{Correction, Format, Model, Op, Requantise, Rescale, Rounding};
 use crate::graph::{Graph, Input, Node, Shape, Tensor};
-use crate::ops::{FixedConv, FixedDense, FixedMaxPool, Layout, Sum, SumPool};
+use crate::ops::{
+    FixedArgMax, FixedConv, FixedDense, FixedInterpolate, FixedMaxPool, FixedPrelu, FixedRecurrent, FixedSoftmax,
+    Layout, Product, Sum, SumPool, Tanh,
+};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -68,16 +71,76 @@ impl Grower {
             Kind::AveragePool(window) => {
                 self.requantised(inputs, shape, None, |requantise| Op::SumPool(SumPool { window, fill, requantise }))
             }
-            Kind::Layout(Layout::Concat) => {
+            Kind::Layout(layout @ (Layout::Concat | Layout::Append { .. })) => {
                 let alike = |&x: &Tensor| match self.model.formats[x] == format {
                     true => x,
                     false => self.requantised(&[x], input, Some(format), sum),
                 };
                 let inputs = Vec::from_iter(inputs.iter().map(alike));
-                self.push(&inputs, shape, Op::Layout(Layout::Concat), format)
+                self.push(&inputs, shape, Op::Layout(layout), format)
             }
             Kind::Layout(layout) => self.push(inputs, shape, Op::Layout(layout), format),
             Kind::Resize(resize) => self.push(inputs, shape, Op::Resize(resize), format),
+            Kind::Mul => {
+                let zeros = [fill, self.rng.random_range(-3..=3)];
+                self.requantised(inputs, shape, None, |requantise| Op::Product(Product { zeros, requantise }))
+            }
+            Kind::Prelu => {
+                let (slopes, one) = (self.weights(shape.channels), 1 << self.rng.random_range(0..9));
+                let prelu = |requantise| Op::Prelu(FixedPrelu { zero: fill, slopes: slopes.clone(), one, requantise });
+                self.requantised(inputs, shape, None, prelu)
+            }
+            Kind::Interpolate { down } => {
+                let ((firsts, shares), bits) = (neighbours(down, input, shape), self.rng.random_range(0..=10));
+                let weights = Vec::from_iter(shares.iter().map(|share| (share * (1 << bits) as f32).round() as u32));
+                self.requantised(inputs, shape, None, |requantise| {
+                    let (firsts, weights) = (firsts.clone(), weights.clone());
+                    Op::Interpolate(FixedInterpolate { down, firsts, weights, bits, requantise })
+                })
+            }
+            Kind::Softmax => {
+                let (shift, bits) = (format.bits().saturating_sub(6), self.rng.random_range(1..=14));
+                let powers = Vec::from_iter((0..self.rng.random_range(1..50)).map(|at| 4000 / (1 + at * at * at)));
+                let softmax =
+                    |requantise| Op::Softmax(FixedSoftmax { powers: powers.clone(), shift, bits, requantise });
+                self.requantised(inputs, shape, None, softmax)
+            }
+            Kind::ArgMax => {
+                let last = self.rng.random();
+                self.requantised(inputs, shape, None, |requantise| Op::ArgMax(FixedArgMax { last, requantise }))
+            }
+            Kind::Recurrent { cell, gives_memory } => {
+                let (weights, fraction) =
+                    (self.weights(input.channels.pow(2) / cell.gates()), self.rng.random_range(3..=12));
+                let biases = Vec::from_iter(self.weights(input.channels).into_iter().map(i64::from));
+                // The input and the sums both span about as much as a table.
+                let largest = weights.iter().map(|weight| weight.unsigned_abs()).fold(1, u16::max);
+                let (sum_shift, input_shift) =
+                    ((largest.ilog2() + fraction).saturating_sub(5), 7 - format.bits() as i32);
+                let [gates, memories] = [2, fraction - 3].map(|shift| {
+                    let entry = |_| self.rng.random_range(-1 << fraction..=1 << fraction);
+                    Tanh { table: (0..40).map(entry).collect(), shift }
+                });
+                self.requantised(inputs, shape, None, |requantise| {
+                    let (weights, biases, gates, memories) =
+                        (weights.clone(), biases.clone(), gates.clone(), memories.clone());
+                    let (zero, limit) = (fill, 3 << fraction >> 1);
+                    Op::Recurrent(FixedRecurrent {
+                        cell,
+                        weights,
+                        biases,
+                        sum_shift,
+                        zero,
+                        input_shift,
+                        fraction,
+                        gates,
+                        memories,
+                        limit,
+                        gives_memory,
+                        requantise,
+                    })
+                })
+            }
         }
     }
 

@@ -1,12 +1,15 @@
 //! Fills a sketch in as a network to train, or as a float model.
 
-use super::{Kind, Sketch, Step, outputs};
+use super::{Kind, Sketch, Step, neighbours, outputs};
 use crate::architecture::{Architecture, Bits, Layer};
 use crate::data::Dataset;
 use crate::fixed::{Format, Quantiser, Rounding};
 use crate::float::{Model, Op};
 use crate::graph::Shape;
-use crate::ops::{Activation, Affine, AveragePool, Bipolar, Conv, Dense, Filters, MaxPool, Pad};
+use crate::ops::{
+    Activation, Affine, AveragePool, Bipolar, Conv, Curve, Dense, Filters, Function, Interpolate, MaxPool, Pad, Prelu,
+    Recurrent,
+};
 use crate::quantise::random_frames;
 use crate::window::Axis;
 use rand::seq::{IndexedRandom, IteratorRandom};
@@ -47,9 +50,21 @@ impl Numbers {
         })
     }
 
+    fn table(&mut self) -> Op {
+        let curves = [Curve::Elu { alpha: 0.8 }, Curve::Abs, Curve::Erf, Curve::Sin, Curve::Softplus, Curve::Softsign];
+        let curve = Op::Curve(*curves.choose(&mut self.random).unwrap());
+        let line = Op::Affine(Affine { scale: vec![0.8], offset: vec![-0.3] });
+        match self.random.random_range(0..3) {
+            0 => Op::Function(Function::of(&[line, Op::Activation(Activation::Sigmoid), Op::Mul])),
+            1 => Op::Function(Function::of(&[curve, line, Op::Add])),
+            _ => curve,
+        }
+    }
+
     fn pointwise(&mut self, channels: usize) -> Op {
         match self.random.random_range(0..if self.quantised { 12 } else { 8 }) {
-            0..5 => self.activation(),
+            0..4 => self.activation(),
+            4 => self.table(),
             5 | 6 => Op::Affine(Affine { scale: self.values(channels, 2.0), offset: self.values(channels, 1.0) }),
             7 => Op::Affine(Affine { scale: vec![0.7; channels], offset: self.values(1, 1.0).repeat(channels) }),
             8 => Op::Bipolar(Bipolar { scale: self.random.random_range(0.5..1.0) }),
@@ -82,6 +97,18 @@ impl Numbers {
             }
             Kind::Layout(layout) => Op::Layout(layout),
             Kind::Resize(resize) => Op::Resize(resize),
+            Kind::Mul => Op::Mul,
+            Kind::Prelu => Op::Prelu(Prelu { slopes: self.values(output.channels, 1.2) }),
+            Kind::Interpolate { down } => {
+                let (firsts, shares) = neighbours(down, input, output);
+                Op::Interpolate(Interpolate { down, firsts, shares })
+            }
+            Kind::Softmax => Op::Softmax,
+            Kind::ArgMax => unreachable!("a float model has none"),
+            Kind::Recurrent { cell, gives_memory } => {
+                let filters = Filters { steps: None, ..self.filters(input.channels, input.channels / cell.gates()) };
+                Op::Recurrent(Recurrent { cell, filters, limit: f32::MAX, gives_memory })
+            }
         }
     }
 }

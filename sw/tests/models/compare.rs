@@ -28,12 +28,15 @@ pub fn relative_error(found: &[f32], expected: &[f32]) -> f32 {
 /// Equal to ONNX's own tolerance. If `rounds`, `f32` may also tip one value in a hundred over a quantiser's edge.
 pub fn assert_close(found: &[f32], expected: &[f32], rounds: bool, what: &str) {
     assert_eq!(found.len(), expected.len(), "{what}");
-    let close = |a: f32, b: f32| a == b || (a - b).abs() / (0.02 + b.abs()) < 1e-3;
+    let close = |a: f32, b: f32| a == b || a.is_nan() && b.is_nan() || (a - b).abs() / (0.02 + b.abs()) < 1e-3;
     let differ: Vec<_> = found.iter().zip(expected).filter(|&(&a, &b)| !close(a, b)).collect();
     let tipped = rounds && differ.len() * 100 <= found.len() && relative_error(found, expected) < 0.02;
     assert!(differ.is_empty() || tipped, "{what}: {} of {} differ, first {:?}", differ.len(), found.len(), differ[0]);
 }
 
 pub fn rounds(model: &Model) -> bool {
-    model.nodes.iter().any(|node| matches!(node.op, Op::Quantise(_) | Op::Bipolar(_)))
+    model.nodes.iter().any(|node| match &node.op {
+        Op::Function(function) => rounds(&function.terms),
+        op => matches!(op, Op::Quantise(_) | Op::Bipolar(_) | Op::ArgMax(_)),
+    })
 }

@@ -62,12 +62,13 @@ fn mutate(model: &mut proto::Model, random: &mut ChaCha8Rng) -> Option<()> {
     let number = *[0, 1, 2, 3, -1, -2, 7, 100, 1 << 27, 1 << 40, i64::MAX, i64::MIN].choose(random)?;
     let donor = graph.nodes.choose(random)?.clone();
     let operators = "Conv MaxPool Gemm MatMul Concat Slice Gather Expand Squeeze Unsqueeze Flatten Transpose Shape Pad \
-        ReduceMean GlobalMaxPool BatchNormalization Range Where Softmax DequantizeLinear ConstantOfShape Sub Reshape";
+        ReduceMean GlobalMaxPool BatchNormalization Range Where Softmax DequantizeLinear ConstantOfShape Sub Reshape \
+        ConvTranspose Split Resize ReduceSum ArgMax PRelu Mul LogSoftmax GRU LSTM DepthToSpace Div";
     let node = graph.nodes.choose_mut(random)?;
     match random.random_range(0..9) {
         0 => {
             (node.operator, node.attributes) =
-                (operators.split(' ').nth(random.random_range(0..24))?.into(), Vec::new())
+                (operators.split(' ').nth(random.random_range(0..36))?.into(), Vec::new())
         }
         1 => *node.inputs.choose_mut(random)? = donor.inputs.choose(random)?.clone(),
         2 => node.inputs.push(donor.inputs.choose(random)?.clone()),
@@ -99,7 +100,8 @@ proptest! {
             op => matches!(op, Op::Bipolar(_)),
         };
         prop_assume!(!model.nodes.iter().any(|node| is_spelt_out(&node.op)));
-        let Imported { model: again, ports, .. } = open(&exported(&model))?;
+        let whole = Preprocessing { keep_softmax: true, ..Preprocessing::default() };
+        let Imported { model: again, ports, .. } = import_bytes(exported(&model).encode_to_vec(), Path::new("m.onnx"), &whole)?;
         let inputs: Vec<f32> = (0..data.frames()).flat_map(|at| data.frame(at)).collect();
         let outputs = Float::new(&again).outputs(&Dataset::unlabelled(again.frame(), ports.inputs[0].to_stream(&inputs)));
         assert_close(&ports.outputs[0].from_stream(&outputs), &Float::new(&model).outputs(&data), rounds(&model), "the outputs");
@@ -134,24 +136,22 @@ fn every_truncation_is_refused() {
 
 #[test]
 fn one_message_lists_every_unsupported_node() {
-    let reflect =
-        Attribute { name: "mode".into(), kind: Kind::Text.into(), text: "reflect".into(), ..Default::default() };
     let nodes = vec![
-        node("Elu", &["input"], "elu", &[]),
-        node("Mul", &["elu", "input"], "gate", &[]),
-        node("ConvTranspose", &["gate"], "grow", &[]),
-        node("Pad", &["grow"], "pad", &[reflect]),
+        node("Tan", &["input"], "tan", &[]),
+        node("Pow", &["tan", "input"], "power", &[]),
+        node("Einsum", &["power"], "mix", &[]),
+        node("Pad", &["mix"], "pad", &[Attribute::new("mode", "wrap")]),
         node("Relu", &["pad"], "output", &[ints("leak", &[1])]),
-        node("LSTM", &["input"], "unread", &[]),
+        node("RNN", &["input"], "unread", &[]),
     ];
     assert_eq!(
         open(&graph(&[2, 4, 4], nodes, Vec::new())).unwrap_err().to_string(),
-        "m.onnx: Systole cannot build 5 of its nodes:
-  elu (Elu): this operator is not supported
-  gate (Mul): both operands depend on the model's input; only Add and Sub may join two such tensors
-  grow (ConvTranspose): this operator is not supported
-  pad (Pad): the mode \"reflect\" is not supported; pad with a constant
-  output (Relu): the attribute `leak` is not supported"
+        r#"m.onnx: Systole cannot build 5 of its nodes:
+  tan (Tan): this operator is not supported
+  power (Pow): both operands depend on the model's input, and one must be a constant
+  mix (Einsum): this operator is not supported
+  pad (Pad): the mode "wrap" is not supported; use "constant", "edge" or "reflect"
+  output (Relu): the attribute `leak` is not supported"#
     );
 }
 
@@ -232,7 +232,7 @@ fn transposes_cancel_and_only_a_channel_first_flat_output_is_reordered() {
 fn preprocessing_leaves_padding_at_the_models_zero() {
     let conv = node("Conv", &["input", "w"], "output", &[ints("pads", &[1, 1])]);
     let bytes = graph(&[2, 3], vec![conv], vec![reals("w", &[1, 2, 3], &[1.0; 6])]).encode_to_vec();
-    let preprocessing = Preprocessing { scale: vec![0.5], offset: vec![-1.0, -2.0], size: None };
+    let preprocessing = Preprocessing { scale: vec![0.5], offset: vec![-1.0, -2.0], ..Default::default() };
     let Imported { model, ports, .. } = import_bytes(bytes, Path::new("m.onnx"), &preprocessing).unwrap();
     let raw = ports.inputs[0].to_stream(&[2.0, 4.0, 6.0, 10.0, 20.0, 30.0]);
     assert_eq!(model.reference(&raw).pop().unwrap(), [12.0, 27.0, 24.0]);

@@ -4,7 +4,9 @@ use sw::data::{Dataset, Values};
 use sw::fixed::{self, Format, Op};
 use sw::float;
 use sw::graph::{Node, Shape, Tensor};
-use sw::ops::{Activation, Affine, Bipolar, Conv, Dense, Filters, FixedConv, SumPool};
+use sw::ops::{
+    Activation, Affine, Bipolar, Conv, Dense, Filters, FixedConv, FixedInterpolate, FixedPrelu, Product, SumPool,
+};
 use sw::quantise::{LayerPrecision, Precision, input_format, measure, own_input_range, random_frames};
 use sw::random::{cases, sketches};
 use sw::window::{Axis, Window};
@@ -25,13 +27,24 @@ fn bound(model: &fixed::Model, node: &Node<Op>, errors: &[f64]) -> f64 {
     let incoming = node.inputs.iter().map(|&input| errors[input].max(0.5) + 0.5);
     let Some(requantise) = node.op.requantise() else { return incoming.fold(0.0, f64::max) };
     let (error, input) = (incoming.sum::<f64>(), model.formats[node.inputs[0]]);
+    let span = f64::from(input.high - input.low);
     let through = |at: usize| {
         let sum = match &node.op {
             Op::Sum(_) => error,
+            // Each factor's error meets the other at its largest.
+            Op::Product(Product { zeros, .. }) => {
+                let reach =
+                    |side: usize| model.formats[node.inputs[side]].reach() as f64 + f64::from(zeros[side].abs());
+                error * (reach(0) + reach(1) + error)
+            }
+            Op::Prelu(FixedPrelu { slopes, one, .. }) => (f64::from(slopes[at].abs().max(*one)) + 1.0) * error + span,
+            Op::Interpolate(FixedInterpolate { bits, .. }) => error * f64::from(1 << bits) + span,
+            // These are held to the float model as a whole, by the tests that follow.
+            Op::Softmax(_) | Op::Recurrent(_) => f64::MAX,
             Op::SumPool(SumPool { window, .. }) => error * window.taps() as f64,
             op => {
                 let filter = op.weights().chunks(op.weights().len() / node.shape.channels).nth(at).unwrap();
-                filter.iter().map(|&w| (f64::from(w).abs() + 1.0) * error + f64::from(input.high - input.low)).sum()
+                filter.iter().map(|&w| (f64::from(w).abs() + 1.0) * error + span).sum()
             }
         };
         let rescale = requantise.rescales[at % requantise.rescales.len()];
@@ -88,9 +101,11 @@ proptest! {
     #[test]
     fn eight_bits_are_close_to_float(sketch in sketches(7)) {
         let (float, data) = sketch.float(false);
-        let found = fixed_outputs(&quantise(&float, &data, &Precision::uniform(8))?, &data);
-        let error = relative_error(&found, &sw::infer::Float::new(&float).outputs(&data));
-        prop_assert!(error < 0.05, "{error}");
+        let fixed = quantise(&float, &data, &Precision::uniform(8))?;
+        let error = relative_error(&fixed_outputs(&fixed, &data), &sw::infer::Float::new(&float).outputs(&data));
+        // The relative errors of a product's two factors add up.
+        let factors = 1 + float.nodes.iter().filter(|node| node.op == float::Op::Mul).count();
+        prop_assert!(error < 0.05 * factors as f32, "{error}: {:?}", measure(&float, &fixed, &data));
     }
 
     #[test]

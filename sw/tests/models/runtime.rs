@@ -9,8 +9,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use sw::data::Dataset;
+use sw::graph::Shape;
 use sw::infer;
 use sw::onnx::{Error, Imported, Ports, Preprocessing, export_fixed, export_float, import};
+use sw::ops::ArgMax;
 use sw::quantise::{Meaning, Precision, random_frames};
 use sw::random::{drawn, sketches};
 
@@ -32,10 +34,12 @@ pub fn read(model: &Path, extension: &str) -> Vec<f32> {
 
 /// Imports the model, and checks that the float reference gives the expected outputs.
 fn check(path: &Path) -> Result<(Imported, Dataset, Vec<f32>), Error> {
-    let imported = import(path, &Preprocessing::default())?;
+    let imported = import(path, &Preprocessing { keep_softmax: true, ..Preprocessing::default() })?;
     let Imported { model, ports, .. } = &imported;
     let data = Dataset::unlabelled(model.frame(), ports.inputs[0].to_stream(&read(path, "x")));
-    let outputs: Vec<f32> = (0..data.frames()).flat_map(|at| model.reference(&data.frame(at)).pop().unwrap()).collect();
+    let outputs: Vec<f32> = (0..data.frames())
+        .flat_map(|at| model.reference(&data.frame(at)).swap_remove(model.outputs[0].tensor.index()))
+        .collect();
     assert_close(&ports.outputs[0].from_stream(&outputs), &read(path, "y"), rounds(model), &path.display().to_string());
     Ok((imported, data, outputs))
 }
@@ -66,14 +70,16 @@ fn random_graphs_agree_with_onnx_runtime() {
     let folder = tempfile::tempdir().unwrap();
     python("graphs.py", &["1000".as_ref(), folder.path().as_ref()]);
     assert_eq!(models(folder.path()).len(), 1000);
+    let mut off = Vec::new();
     for path in models(folder.path()) {
         let (Imported { model, .. }, data, expected) = check(&path).unwrap();
         let error = relative_error(
             &fixed_outputs(&quantise(&model, &data, &Precision::uniform(12)).unwrap(), &data),
             &expected,
         );
-        assert!(error < 0.05, "{}: fixed point is off by {error}", path.display());
+        off.extend((error >= 0.05).then(|| format!("{} is off by {error}", path.display())));
     }
+    assert_eq!(off, Vec::<String>::new());
 }
 
 #[test]
@@ -82,7 +88,11 @@ fn onnx_runtime_runs_both_exports() {
     let folder = tempfile::tempdir().unwrap();
     let mut expectations = Vec::new();
     for seed in 0..300 {
-        let (float, data) = drawn(sketches(7), seed).float(seed % 2 == 0);
+        let (mut float, data) = drawn(sketches(7), seed).float(seed % 2 == 0);
+        if float.nodes.len() == 1 && float.nodes[0].op.filters().is_some() {
+            let indices = Shape { channels: 1, ..float.output_frame() };
+            float.then("class", indices, sw::float::Op::ArgMax(ArgMax { last: seed % 3 == 0 }));
+        }
         let precision = Precision { activations: [None, Some(4), Some(10)][seed as usize % 3], ..Precision::default() };
         let (fixed, ports) = (
             sw::quantise::quantise(&float, &data, &precision, &[Meaning::Values]).unwrap(),

@@ -23,8 +23,11 @@ fn third_party_models_keep_their_accuracy() {
     let shared = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../shared");
     let manifest = std::fs::read(shared.join("models/manifest.json")).unwrap();
     for entry in serde_json::from_slice::<Vec<Entry>>(&manifest).unwrap() {
-        let preprocessing =
-            Preprocessing { scale: Vec::from_iter(entry.scale), offset: Vec::from_iter(entry.offset), size: None };
+        let preprocessing = Preprocessing {
+            scale: Vec::from_iter(entry.scale),
+            offset: Vec::from_iter(entry.offset),
+            ..Default::default()
+        };
         let float = import(&shared.join(format!("models/{}.onnx", entry.name)), &preprocessing).unwrap().model;
         let Some(data) = entry.data else { continue };
         let (samples, classes) =

@@ -85,7 +85,7 @@ impl Writer {
         self.node(operator, &[x], Vec::new())
     }
 
-    fn with_number(&mut self, operator: &str, x: &str, number: f32) -> String {
+    pub fn with_number(&mut self, operator: &str, x: &str, number: f32) -> String {
         let number = self.reals(&[], &[number]);
         self.node(operator, &[x, &number], Vec::new())
     }

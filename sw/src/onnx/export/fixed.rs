@@ -109,6 +109,19 @@ impl FixedLayer<'_> {
         self.writer.affine(x, &scale, &offset, requantise.by_pixel && scale.len() > 1)
     }
 
+    /// The codes of an input, less `zero`, as whole numbers.
+    pub fn whole_input(&mut self, at: usize, zero: i32) -> Frames {
+        let (x, format) = (&self.inputs[at], self.formats[at]);
+        let steps = self.writer.with_number("Div", &x.name, format.scale);
+        let steps = x.named(self.writer.whole(&steps, Rounding::HalfEven));
+        self.writer.affine(&steps, &[1.0], &[(format.zero_point - zero) as f32], false)
+    }
+
+    /// [`Self::rescale`], where `sums` holds the sums themselves.
+    pub fn rescale_whole(&mut self, sums: &Frames, requantise: &Requantise) -> Frames {
+        self.rescale(sums, requantise, self.formats[0].scale.into(), 0.0)
+    }
+
     fn codes(&mut self, x: &Frames, requantise: &Requantise) -> Frames {
         let (origin, writer) = (self.origin(requantise), &mut *self.writer);
         let saturation = Format { low: requantise.low, high: requantise.high, ..self.output };

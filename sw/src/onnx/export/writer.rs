@@ -4,7 +4,7 @@ use crate::graph::{Graph, Shape};
 use crate::onnx::proto::{self, Attribute, Kind, Type};
 use crate::onnx::{Port, Ports};
 use prost::Message;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 /// The oldest opset with per-channel `DequantizeLinear`.
 const BASE_OPSET: i64 = 13;
@@ -25,6 +25,8 @@ pub struct Writer {
     opset: i64,
     /// Of the nodes.
     names: HashSet<String>,
+    /// The name of each constant of doubles, by its dimensions and its bytes. A layer's steps share their tables.
+    doubles: HashMap<(Vec<usize>, Vec<u8>), String>,
     /// The names of the inputs, and of the outputs.
     ports: [Vec<String>; 2],
 }
@@ -127,6 +129,12 @@ impl Writer {
 
     pub fn reals(&mut self, dims: &[usize], values: &[f32]) -> String {
         self.constant(Type::Float, dims, values.iter().flat_map(|value| value.to_le_bytes()).collect())
+    }
+
+    pub fn doubles(&mut self, dims: &[usize], values: impl IntoIterator<Item = f64>) -> String {
+        let key = (dims.to_vec(), Vec::from_iter(values.into_iter().flat_map(f64::to_le_bytes)));
+        let name = self.doubles.get(&key).cloned().unwrap_or_else(|| self.constant(Type::Double, dims, key.1.clone()));
+        self.doubles.entry(key).or_insert(name).clone()
     }
 
     pub fn integers(&mut self, of: Type, dims: &[usize], values: impl IntoIterator<Item = i64>) -> String {

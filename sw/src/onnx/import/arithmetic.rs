@@ -1,13 +1,13 @@
-//! Operators that work element by element.
+//! Operators that combine tensors element by element.
 
-use super::call::{Call, Value, index};
-use super::constant::{Constant, broadcast_dims, elements};
+use super::call::{Call, Value};
+use super::constant::{Constant, broadcast, broadcast_dims, elements};
+use super::pointwise::{joined, limited};
 use super::proto::Type;
 use super::stream::{Builder, Plane, Stream};
 use super::{Outcome, refuse};
-use crate::fixed::Format;
 use crate::float::Op;
-use crate::ops::Activation;
+use crate::ops::Curve;
 
 fn fold(operator: &str, a: &Constant, b: &Constant) -> Outcome<Constant> {
     let f: fn(f64, f64) -> f64 = match operator {
@@ -21,11 +21,6 @@ fn fold(operator: &str, a: &Constant, b: &Constant) -> Outcome<Constant> {
         _ => |a, b| a + b,
     };
     a.zip(b, a.of, f)
-}
-
-fn limited(builder: &mut Builder, x: &Stream, low: f64, high: f64) -> Stream {
-    let [low, high] = [low, high].map(|bound| (bound as f32).clamp(f32::MIN, f32::MAX));
-    builder.pointwise(x, Op::Activation(Activation::Clip { low, high }))
 }
 
 /// `x` and a constant, which is the first operand if `swapped`.
@@ -43,85 +38,66 @@ fn with_constant(builder: &mut Builder, operator: &str, x: &Stream, c: &Constant
             Ok(limited(builder, &x, low, high))
         }
         ("Max" | "Min", ..) => refuse!("its bound must be one number"),
-        ("Div", ..) => refuse!("only division by a constant is supported"),
+        ("Div", ..) => {
+            let reciprocal = builder.pointwise(x, Op::Curve(Curve::Reciprocal));
+            builder.affine(&reciprocal, c, &number(0.0))
+        }
+        ("Pow", false, Some(exponent)) => {
+            let x = builder.reshape(x, broadcast_dims(&x.dims, &c.dims)?)?;
+            Ok(builder.pointwise(&x, Op::Curve(Curve::Pow { exponent: exponent as f32 })))
+        }
+        ("Pow", ..) => refuse!("its exponent must be one number"),
         _ => refuse!("this operator is supported only on constants"),
     }
 }
 
-fn add(builder: &mut Builder, a: &Stream, b: &Stream) -> Outcome<Stream> {
+/// The sum or the product of two streams. The smaller is repeated to match the larger, in that one's layout.
+pub fn combine(builder: &mut Builder, a: &Stream, b: &Stream, op: Op) -> Outcome<Stream> {
     let dims = broadcast_dims(&a.dims, &b.dims)?;
-    if [&a.dims, &b.dims].iter().any(|own| elements(own) != elements(&dims)) {
-        refuse!("it adds tensors of the shapes {:?} and {:?}; only constants broadcast", a.dims, b.dims);
+    let (large, small) = if b.places.len() > a.places.len() { (b, a) } else { (a, b) };
+    let large = builder.select(large, dims.clone(), &broadcast(&large.dims, &dims))?;
+    let plane = Plane { shape: builder.shape(&large), places: large.places.to_vec() };
+    let small = builder.select_into(small, dims.clone(), &broadcast(&small.dims, &dims), plane)?;
+    Ok(match joined(&builder.model, &op, [large.tensor, small.tensor]) {
+        Some((tensor, function)) => builder.pointwise(&Stream { tensor, ..large }, Op::Function(function)),
+        None => Stream { tensor: builder.push(&[large.tensor, small.tensor], builder.shape(&large), op), ..large },
+    })
+}
+
+pub fn subtract(builder: &mut Builder, a: &Stream, b: &Stream) -> Outcome<Stream> {
+    let negated = builder.affine(b, &Constant::scalar(-1.0), &Constant::scalar(0.0))?;
+    combine(builder, a, &negated, Op::Add)
+}
+
+fn with_stream(builder: &mut Builder, operator: &str, a: &Stream, b: &Stream) -> Outcome<Stream> {
+    match operator {
+        "Add" | "Sum" => combine(builder, a, b, Op::Add),
+        "Sub" => subtract(builder, a, b),
+        "Mul" => combine(builder, a, b, Op::Mul),
+        "Div" => {
+            let reciprocal = builder.pointwise(b, Op::Curve(Curve::Reciprocal));
+            combine(builder, a, &reciprocal, Op::Mul)
+        }
+        "Max" | "Min" => {
+            let (low, high) = if operator == "Max" { (0.0, f64::MAX) } else { (f64::MIN, 0.0) };
+            let difference = subtract(builder, b, a)?;
+            let excess = limited(builder, &difference, low, high);
+            combine(builder, a, &excess, Op::Add)
+        }
+        _ => refuse!("both operands depend on the model's input, and one must be a constant"),
     }
-    let (a, b) = (builder.reshape(a, dims.clone())?, builder.reshape(b, dims)?);
-    let b = builder.arrange(&b, Plane { shape: builder.shape(&a), places: a.places.to_vec() });
-    Ok(Stream { tensor: builder.push(&[a.tensor, b.tensor], builder.shape(&a), Op::Add), ..a })
 }
 
 /// Operators of two operands, or folded over more.
 pub fn binary(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     let operator = call.operator();
     (1..call.inputs.len()).try_fold(call.input(0)?.clone(), |so_far, at| {
-        Ok(match (&so_far, call.input(at)?, operator) {
-            (Value::Constant(a), Value::Constant(b), _) => fold(operator, a, b)?.into(),
-            (Value::Stream(x), Value::Constant(c), _) => with_constant(builder, operator, x, c, false)?.into(),
-            (Value::Constant(c), Value::Stream(x), _) => with_constant(builder, operator, x, c, true)?.into(),
-            (Value::Stream(a), Value::Stream(b), "Add" | "Sum") => add(builder, a, b)?.into(),
-            (Value::Stream(a), Value::Stream(b), "Sub") => {
-                let b = with_constant(builder, "Mul", b, &Constant::scalar(-1.0), false)?;
-                add(builder, a, &b)?.into()
-            }
-            _ => refuse!("both operands depend on the model's input; only Add and Sub may join two such tensors"),
+        Ok(match (&so_far, call.input(at)?) {
+            (Value::Constant(a), Value::Constant(b)) => fold(operator, a, b)?.into(),
+            (Value::Stream(x), Value::Constant(c)) => with_constant(builder, operator, x, c, false)?.into(),
+            (Value::Constant(c), Value::Stream(x)) => with_constant(builder, operator, x, c, true)?.into(),
+            (Value::Stream(a), Value::Stream(b)) => with_stream(builder, operator, a, b)?.into(),
         })
-    })
-}
-
-pub fn unary(builder: &mut Builder, call: &Call) -> Outcome<Value> {
-    let f: fn(f64) -> f64 = match call.operator() {
-        "Sqrt" => f64::sqrt,
-        "Reciprocal" => f64::recip,
-        "Floor" => f64::floor,
-        "Ceil" => f64::ceil,
-        _ => |x| -x,
-    };
-    match (call.input(0)?, call.operator()) {
-        (Value::Constant(x), _) => Ok(x.map(x.of, f).into()),
-        (Value::Stream(x), "Neg") => Ok(with_constant(builder, "Mul", x, &Constant::scalar(-1.0), false)?.into()),
-        _ => refuse!("this operator is supported only on constants"),
-    }
-}
-
-pub fn activation(builder: &mut Builder, call: &Call) -> Outcome<Value> {
-    let activation = match call.operator() {
-        "Relu" => Activation::Relu,
-        "Sigmoid" => Activation::Sigmoid,
-        "Tanh" => Activation::Tanh,
-        "LeakyRelu" => Activation::LeakyRelu { slope: call.float("alpha", 0.01)? },
-        _ => Activation::LeakyRelu { slope: call.constant(1)?.uniform().ok_or("its slope must be one number")? as f32 },
-    };
-    Ok(match call.input(0)? {
-        Value::Constant(x) => x.map(x.of, |x| activation.apply(x as f32).into()).into(),
-        Value::Stream(x) => builder.pointwise(x, Op::Activation(activation)).into(),
-    })
-}
-
-pub fn hard_sigmoid(builder: &mut Builder, call: &Call) -> Outcome<Value> {
-    let [scale, offset] = [call.float("alpha", 0.2)?, call.float("beta", 0.5)?].map(|x| Constant::scalar(x.into()));
-    let x = builder.affine(call.stream(0)?, &scale, &offset)?;
-    Ok(limited(builder, &x, 0.0, 1.0).into())
-}
-
-pub fn clip(builder: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (low, high) = (call.number("min", 1, f32::MIN)?, call.number("max", 2, f32::MAX)?);
-    let clip = |x: f64| x.max(low).min(high);
-    Ok(match call.input(0)? {
-        Value::Constant(x) => x.map(x.of, clip).into(),
-        Value::Stream(x @ Stream { codes: Some(format), .. }) => {
-            let [low, high] = [format.low, format.high].map(|code| clip(code.into()) as i32);
-            let format = Format { low, high, ..*format };
-            Stream { codes: Some(format), ..builder.pointwise(x, Op::Quantise(format.into())) }.into()
-        }
-        Value::Stream(x) => limited(builder, x, low, high).into(),
     })
 }
 
@@ -136,15 +112,6 @@ pub fn batch_norm(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     let mean = parameter(3)?.zip(&scale, Type::Double, |mean, scale| mean * scale)?;
     let offset = parameter(2)?.zip(&mean, Type::Double, |bias, mean| bias - mean)?;
     Ok(builder.affine(x, &scale, &offset)?.into())
-}
-
-/// Marks the stream; the hardware gives the softmax's inputs, whatever its axis.
-pub fn softmax(builder: &mut Builder, call: &Call) -> Outcome<Value> {
-    let (x, by_axis) = (call.stream(0)?, call.opset >= 13);
-    let axis = index(call.int("axis", if by_axis { -1 } else { 1 })?, x.dims.len()).unwrap_or(x.dims.len().max(1) - 1);
-    let scores = x.dims.iter().skip(axis).take(if by_axis { 1 } else { usize::MAX }).product();
-    let name = format!("{} ({})", builder.name.escape_debug(), call.operator());
-    Ok(Stream { softmax: Some((name.into(), scores)), ..x.clone() }.into())
 }
 
 pub fn choose(_: &mut Builder, call: &Call) -> Outcome<Value> {

@@ -57,6 +57,15 @@ pub fn transposed(dims: &[usize], axes: &[usize]) -> Vec<usize> {
     offsets(axes.iter().map(|&axis| steps_of(dims[axis], strides[axis])))
 }
 
+/// The indices of the elements of `dims` at the given positions along each axis.
+pub fn at_positions(dims: &[usize], positions: Vec<Vec<usize>>) -> Vec<usize> {
+    offsets(positions.into_iter().zip(strides(dims)).map(|(axis, stride)| axis.iter().map(|at| at * stride).collect()))
+}
+
+pub fn every_position(dims: &[usize]) -> Vec<Vec<usize>> {
+    dims.iter().map(|&dim| steps_of(dim, 1)).collect()
+}
+
 fn with_rank(dims: &[usize], rank: usize) -> Vec<usize> {
     [&vec![1; rank - dims.len()], dims].concat()
 }

@@ -31,7 +31,7 @@ pub fn filters(weights: &Constant, gain: f32, bias: Vec<f64>) -> Outcome<Filters
 }
 
 /// `gain * x . weights + bias`, over the last axis of `x`. `weights` has a row for each unit, and `bias` broadcasts.
-fn product(builder: &mut Builder, x: &Stream, weights: &Constant, gain: f32, bias: &Constant) -> Outcome<Stream> {
+pub fn product(builder: &mut Builder, x: &Stream, weights: &Constant, gain: f32, bias: &Constant) -> Outcome<Stream> {
     let (&[units @ 1..=usize::MAX, length], Some((&last, lead))) = (weights.dims.as_slice(), x.dims.split_last())
     else {
         refuse!("its weights must be a matrix");

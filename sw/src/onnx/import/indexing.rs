@@ -1,13 +1,10 @@
 //! Operators that make constants, or move elements without changing them.
 
 use super::call::{Call, Value, axes, index};
-use super::constant::{Constant, broadcast, broadcast_dims, elements, offsets, sizes, steps_of, strides, transposed};
+use super::constant::{Constant, at_positions, broadcast, broadcast_dims, elements, every_position, sizes, transposed};
 use super::proto::{Kind, Type};
-use super::stream::{Builder, Plane, Stream};
+use super::stream::Builder;
 use super::{Outcome, refuse};
-use crate::float::Op;
-use crate::graph::Shape;
-use crate::ops::Layout;
 
 pub fn constant(_: &mut Builder, call: &Call) -> Outcome<Value> {
     let [value] = call.node.attributes.as_slice() else { refuse!("it must have one value") };
@@ -62,7 +59,12 @@ fn reshaped(builder: &Builder, x: &Value, dims: Vec<usize>) -> Outcome<Value> {
     }
 }
 
-fn selected(builder: &Builder, x: &Value, dims: Vec<usize>, sources: impl FnOnce() -> Vec<usize>) -> Outcome<Value> {
+fn selected(
+    builder: &mut Builder,
+    x: &Value,
+    dims: Vec<usize>,
+    sources: impl FnOnce() -> Vec<usize>,
+) -> Outcome<Value> {
     elements(&dims)?;
     match x {
         Value::Constant(x) => Ok(x.select(dims, &sources()).into()),
@@ -107,7 +109,7 @@ pub fn unsqueeze(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     reshaped(builder, x, dims)
 }
 
-pub fn permute(builder: &Builder, x: &Value, axes: &[usize]) -> Outcome<Value> {
+pub fn permute(builder: &mut Builder, x: &Value, axes: &[usize]) -> Outcome<Value> {
     if axes.len() != x.dims().len() {
         refuse!("it must name each of its input's {} axes", x.dims().len());
     }
@@ -117,15 +119,6 @@ pub fn permute(builder: &Builder, x: &Value, axes: &[usize]) -> Outcome<Value> {
 pub fn transpose(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     let (x, rank) = (call.input(0)?, call.input(0)?.dims().len());
     permute(builder, x, &axes(&call.ints("perm")?.unwrap_or((0..rank as i64).rev().collect()), rank)?)
-}
-
-/// The indices of the elements of `dims` at the given positions along each axis.
-fn at_positions(dims: &[usize], positions: Vec<Vec<usize>>) -> Vec<usize> {
-    offsets(positions.into_iter().zip(strides(dims)).map(|(axis, stride)| axis.iter().map(|at| at * stride).collect()))
-}
-
-fn every_position(dims: &[usize]) -> Vec<Vec<usize>> {
-    dims.iter().map(|&dim| steps_of(dim, 1)).collect()
 }
 
 pub fn gather(builder: &mut Builder, call: &Call) -> Outcome<Value> {
@@ -164,56 +157,22 @@ pub fn expand(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     selected(builder, x, dims.clone(), || broadcast(x.dims(), &dims))
 }
 
-/// Takes `outer` runs from each part in turn.
-fn interleave<T: Copy>(parts: &[impl AsRef<[T]>], outer: usize) -> Vec<T> {
-    let runs = (0..outer).flat_map(|at| parts.iter().map(move |part| (at, part.as_ref())));
-    runs.flat_map(|(at, part)| part[at * part.len() / outer..][..part.len() / outer].iter().copied()).collect()
-}
-
-pub fn concat(builder: &mut Builder, call: &Call) -> Outcome<Value> {
-    let mut dims = call.input(0)?.dims().to_vec();
-    let axis = index(call.int("axis", 1)?, dims.len())?;
-    for at in 1..call.inputs.len() {
-        let other = call.input(at)?.dims();
-        if other.len() != dims.len() || (0..dims.len()).any(|at| at != axis && other[at] != dims[at]) {
-            refuse!("its inputs differ in shape along more than axis {axis}");
-        }
-        dims[axis] += other[axis];
+/// Parts of equal length, with a shorter last one if need be, unless their lengths are given.
+pub fn split(builder: &mut Builder, call: &Call) -> Outcome<Vec<Value>> {
+    let (x, parts) = (call.input(0)?, call.node.outputs.len());
+    let axis = index(call.int("axis", 0)?, x.dims().len())?;
+    let (length, mut start) = (x.dims()[axis], 0);
+    let each = length.div_ceil(parts);
+    let even = (0..parts).map(|part| each.min(length.saturating_sub(part * each))).collect();
+    let lengths = call.list("split", 1)?.map_or(Ok(even), |lengths| sizes(&lengths))?;
+    if lengths.len() != parts || lengths.iter().sum::<usize>() != length {
+        refuse!("the lengths {lengths:?} do not divide an axis of {length} among {parts} outputs");
     }
-    elements(&dims)?;
-    let inputs = 0..call.inputs.len();
-    if let Ok(parts) = inputs.clone().map(|at| call.constant(at)).collect::<Outcome<Vec<_>>>() {
-        let values: Vec<&[f64]> = parts.iter().map(|part| part.values.as_slice()).collect();
-        let values = interleave(&values, dims[..axis].iter().product());
-        return Ok(Constant { dims, values, of: parts[0].of, steps: None }.into());
-    }
-    let parts = inputs.map(|at| call.stream(at)).collect::<Outcome<Vec<_>>>()?;
-    if axis == 0 && (dims.len() > 1 || builder.batch > 1) {
-        refuse!("it joins tensors along the batch axis");
-    } else if parts.iter().any(|part| part.codes != parts[0].codes) {
-        refuse!("it joins integer tensors that have different scales");
-    }
-    Ok(join(builder, &parts, dims, axis).into())
-}
-
-/// Makes `axis` the channels and joins those. Vectors are joined in whatever order their elements have.
-fn join(builder: &mut Builder, parts: &[&Stream], dims: Vec<usize>, axis: usize) -> Stream {
-    let outer = dims[..axis].iter().product::<usize>() / builder.batch;
-    let (inner, first) = (dims[axis + 1..].iter().product::<usize>(), builder.shape(parts[0]));
-    let frame = if first.pixels() == outer * inner { first } else { Shape::new(outer * inner, 1, 1) };
-    let plane =
-        |channels| Plane { shape: Shape { channels, ..frame }, ..Plane::new(&[outer, channels, inner], &[0, 2]) };
-    let (mut joined, mut inputs) = (plane(dims[axis]), Vec::new());
-    let mut start = 0;
-    for part in parts {
-        if frame.pixels() == 1 {
-            part.places.iter().enumerate().for_each(|(at, place)| joined.places[start + at] = start + place);
-            start += part.places.len();
-            inputs.push(builder.flatten(part).tensor);
-        } else {
-            inputs.push(builder.arrange(part, plane(part.dims[axis])).tensor);
-        }
-    }
-    let tensor = builder.push(&inputs, joined.shape, Op::Layout(Layout::Concat));
-    Stream { dims, tensor, places: joined.places.into(), ..parts[0].clone() }
+    let part = |length: usize| {
+        let (mut dims, mut positions) = (x.dims().to_vec(), every_position(x.dims()));
+        (dims[axis], positions[axis]) = (length, (start..start + length).collect());
+        start += length;
+        selected(builder, x, dims, || at_positions(x.dims(), positions))
+    };
+    lengths.into_iter().map(part).collect()
 }

@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// How the data becomes the model's input.
+/// How the data becomes the model's input, and where the model ends.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Preprocessing {
     /// The input is `raw * scale + offset`. Each list is empty, or has one number, or one for each channel.
@@ -19,6 +19,8 @@ pub struct Preprocessing {
     pub offset: Vec<f32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<Size>,
+    /// Whether a final softmax is computed. Otherwise the outputs are its inputs.
+    pub keep_softmax: bool,
 }
 
 /// A length, `[height, width]`, or either for each input by name.

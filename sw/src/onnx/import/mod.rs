@@ -10,19 +10,24 @@ mod file;
 mod functions;
 mod indexing;
 mod inputs;
+mod join;
 mod operators;
+mod pad;
+mod pointwise;
 mod quantisers;
+mod recurrent;
+mod reduce;
+mod resize;
+mod select;
 mod spatial;
 mod stream;
 mod translation;
+mod upsample;
 mod walk;
 
-pub(crate) use call::{Call, Value, axes};
-pub(crate) use constant::{Constant, sizes};
+pub(crate) use constant::Constant;
 pub use file::{is_model, weight_files};
 pub use inputs::{Lengths, Preprocessing, Size};
-pub(crate) use spatial::stretch;
-pub(crate) use stream::Builder;
 pub(crate) use translation::Translation;
 
 use super::{Ports, proto};
@@ -40,7 +45,7 @@ pub(crate) use refuse;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Imported {
-    /// Without any final softmax.
+    /// Without any final softmax, unless that is to be kept.
     pub model: float::Model,
     pub ports: Ports,
     /// By output, if a final softmax was left out: how many scores it compares at a time.

@@ -1,9 +1,12 @@
 //! The supported operators. A node with an attribute that is not listed here is refused.
 
 use super::call::{Call, Value};
-use super::stream::{Builder, Stream};
-use super::{Outcome, arithmetic, dense, indexing, quantisers, refuse, spatial};
-use crate::ops::resize;
+use super::proto::Node;
+use super::stream::{Builder, Stream, Use};
+use super::{
+    Outcome, arithmetic, dense, indexing, join, pad, pointwise, quantisers, recurrent, reduce, refuse, resize, spatial,
+    upsample,
+};
 
 /// What a stream must be for an operator to take it.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -11,31 +14,40 @@ enum Requirement {
     Reals,
     /// Integer tensors too.
     Codes,
-    /// Also the result of a softmax, which it may only move or quantise.
+    /// Also the inputs of a softmax that is left out, which it may only move or quantise.
     Anything,
 }
 
 pub struct Operator {
     attributes: &'static [&'static str],
     takes: Requirement,
-    run: fn(&mut Builder, &Call) -> Outcome<Value>,
+    run: Run,
+}
+
+enum Run {
+    /// It gives only its first output.
+    First(fn(&mut Builder, &Call) -> Outcome<Value>),
+    All(fn(&mut Builder, &Call) -> Outcome<Vec<Value>>),
 }
 
 const QONNX_DOMAINS: [&str; 3] = ["qonnx.custom_op.general", "finn.custom_op.general", "onnx.brevitas"];
 const QUANTISER: &[&str] = &["axis", "saturate", "block_size", "output_dtype", "precision"];
+/// The last two are for a transposed one.
+const CONV: &[&str] =
+    &["auto_pad", "dilations", "group", "kernel_shape", "pads", "strides", "output_padding", "output_shape"];
 const MAX_POOL: &[&str] = &["auto_pad", "ceil_mode", "dilations", "kernel_shape", "pads", "storage_order", "strides"];
 const AVERAGE_POOL: &[&str] =
     &["auto_pad", "ceil_mode", "count_include_pad", "dilations", "kernel_shape", "pads", "strides"];
 const REDUCTION: &[&str] = &["axes", "keepdims", "noop_with_empty_axes"];
 
 /// Operators whose output has the shape of their largest input, so that the import can look for faults beyond them.
-const SHAPE_KEEPING: &str = "Abs BatchNormalization Celu Cos Div Elu Erf Exp Gelu GroupNormalization HardSwish \
-    InstanceNormalization LRN LayerNormalization Log LpNormalization Mish Mul PRelu Pow Selu Sign Sin Softplus \
-    Softsign Sqrt Swish ThresholdedRelu";
+const SHAPE_KEEPING: &str = "Acos Asin Atan BatchNormalization Cosh Div GroupNormalization InstanceNormalization LRN \
+    LayerNormalization LpNormalization Mul PRelu Pow Shrink Sinh Tan";
 
 fn find(domain: &str, name: &str) -> Option<Operator> {
     use Requirement::{Anything, Codes, Reals};
-    let operator = |attributes, takes, run| Some(Operator { attributes, takes, run });
+    let operator = |attributes, takes, run| Some(Operator { attributes, takes, run: Run::First(run) });
+    let several = |attributes, takes, run| Some(Operator { attributes, takes, run: Run::All(run) });
     match (name, domain) {
         ("Quant" | "IntQuant", _) if QONNX_DOMAINS.contains(&domain) => {
             return operator(&["narrow", "rounding_mode", "signed"], Anything, quantisers::quant);
@@ -48,30 +60,41 @@ fn find(domain: &str, name: &str) -> Option<Operator> {
         _ => return None,
     }
     match name {
-        "Conv" => {
-            operator(&["auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"], Reals, spatial::conv)
-        }
+        "Conv" => operator(&CONV[..6], Reals, spatial::conv),
+        "ConvTranspose" => operator(CONV, Reals, upsample::conv_transpose),
         "MaxPool" => operator(MAX_POOL, Codes, spatial::pool),
         "AveragePool" => operator(AVERAGE_POOL, Reals, spatial::pool),
-        "GlobalAveragePool" | "GlobalMaxPool" => operator(&[], Reals, spatial::global_pool),
-        "ReduceMean" | "ReduceMax" => operator(REDUCTION, Reals, spatial::reduce),
-        "Pad" => operator(&["mode", "pads", "value"], Codes, spatial::pad),
-        "Resize" | "Upsample" => operator(resize::ATTRIBUTES, Codes, resize::import),
+        "GlobalAveragePool" | "GlobalMaxPool" => operator(&[], Reals, reduce::global_pool),
+        "ReduceMean" | "ReduceMax" | "ReduceSum" => operator(REDUCTION, Reals, reduce::reduce),
+        "ArgMax" => operator(&["axis", "keepdims", "select_last_index"], Codes, reduce::arg_max),
+        "Pad" => operator(&["mode", "pads", "value"], Codes, pad::pad),
+        "Resize" | "Upsample" => operator(resize::ATTRIBUTES, Codes, resize::resize),
+        "DepthToSpace" => operator(&["blocksize", "mode"], Codes, upsample::move_blocks),
+        "SpaceToDepth" => operator(&["blocksize"], Codes, upsample::move_blocks),
         "Gemm" => operator(&["alpha", "beta", "transA", "transB"], Reals, dense::gemm),
         "MatMul" => operator(&[], Reals, dense::mat_mul),
+        "GRU" => several(recurrent::GRU, Reals, recurrent::recurrent),
+        "LSTM" => several(recurrent::LSTM, Reals, recurrent::recurrent),
 
         "Add" | "Sum" | "Sub" | "Mul" | "Div" | "Pow" | "Max" | "Min" | "Equal" => {
             operator(&[], Reals, arithmetic::binary)
         }
-        "Neg" | "Sqrt" | "Reciprocal" | "Floor" | "Ceil" => operator(&[], Reals, arithmetic::unary),
-        "Relu" | "Sigmoid" | "Tanh" | "PRelu" => operator(&[], Reals, arithmetic::activation),
-        "LeakyRelu" => operator(&["alpha"], Reals, arithmetic::activation),
-        "HardSigmoid" => operator(&["alpha", "beta"], Reals, arithmetic::hard_sigmoid),
-        "Clip" => operator(&["min", "max"], Codes, arithmetic::clip),
+        "Neg" => operator(&[], Reals, pointwise::negate),
+        "Relu" | "Sigmoid" | "Tanh" => operator(&[], Reals, pointwise::activation),
+        "LeakyRelu" => operator(&["alpha"], Reals, pointwise::activation),
+        "PRelu" => operator(&[], Reals, pointwise::prelu),
+        "HardSigmoid" => operator(&["alpha", "beta"], Reals, pointwise::hard_sigmoid),
+        "Clip" => operator(&["min", "max"], Codes, pointwise::clip),
+        "Elu" | "ThresholdedRelu" => operator(&["alpha"], Reals, pointwise::curve),
+        _ if pointwise::is_curve(name) => operator(&[], Reals, pointwise::curve),
+        "HardSwish" | "Mish" => operator(&[], Reals, pointwise::composite),
+        "Celu" | "Swish" => operator(&["alpha"], Reals, pointwise::composite),
+        "Selu" => operator(&["alpha", "gamma"], Reals, pointwise::composite),
+        "Gelu" => operator(&["approximate"], Reals, pointwise::composite),
         "BatchNormalization" => {
             operator(&["epsilon", "momentum", "spatial", "training_mode"], Reals, arithmetic::batch_norm)
         }
-        "Softmax" | "LogSoftmax" => operator(&["axis"], Reals, arithmetic::softmax),
+        "Softmax" | "LogSoftmax" => operator(&["axis"], Reals, reduce::softmax),
         "Where" => operator(&[], Reals, arithmetic::choose),
         "Range" => operator(&[], Reals, arithmetic::range),
         "ReduceProd" => operator(REDUCTION, Reals, arithmetic::product),
@@ -96,9 +119,15 @@ fn find(domain: &str, name: &str) -> Option<Operator> {
         "Gather" => operator(&["axis"], Codes, indexing::gather),
         "Slice" => operator(&["starts", "ends", "axes"], Codes, indexing::slice),
         "Expand" => operator(&[], Codes, indexing::expand),
-        "Concat" => operator(&["axis"], Codes, indexing::concat),
+        "Concat" => operator(&["axis"], Codes, join::concat),
+        "Split" => several(&["axis", "num_outputs", "split"], Codes, indexing::split),
         _ => None,
     }
+}
+
+/// Whether the node only moves or quantises its input.
+pub fn passes_softmax(node: &Node) -> bool {
+    find(&node.domain, &node.operator).is_some_and(|operator| operator.takes == Requirement::Anything)
 }
 
 pub fn keeps_shape(operator: &str) -> bool {
@@ -121,8 +150,8 @@ pub fn screen(call: &Call) -> Outcome<Operator> {
     let trains_by_default = call.opset < 7 && ["BatchNormalization", "Dropout"].contains(&name);
     // Before opset 14, only training makes a batch normalisation give its statistics too.
     let gives_statistics = name == "BatchNormalization" && node.outputs.iter().skip(1).any(|output| !output.is_empty());
-    if name == "Pad" && mode != "constant" {
-        refuse!("the mode {mode:?} is not supported; pad with a constant");
+    if name == "Pad" && !["constant", "edge", "reflect"].contains(&mode.as_str()) {
+        refuse!("the mode {mode:?} is not supported; use \"constant\", \"edge\" or \"reflect\"");
     } else if gives_statistics || call.flag("training_mode", trains_by_default)? {
         refuse!("it is in training mode; export the model for inference");
     } else if call.ints("kernel_shape")?.is_some_and(|kernel| kernel.len() > 2) {
@@ -132,18 +161,19 @@ pub fn screen(call: &Call) -> Outcome<Operator> {
 }
 
 impl Operator {
-    pub fn run(&self, builder: &mut Builder, call: &Call) -> Outcome<Value> {
-        for input in call.inputs.iter().flatten() {
-            match input {
-                Value::Stream(Stream { softmax: Some((softmax, _)), .. }) if self.takes < Requirement::Anything => {
-                    refuse!("it reads {softmax}, which is supported only as the last layer");
-                }
-                Value::Stream(x) if x.codes.is_some() && self.takes < Requirement::Codes => {
-                    refuse!("arithmetic on integer tensors is not supported; dequantise or cast them first");
-                }
-                _ => {}
-            }
+    /// The node's outputs, as far as they are read.
+    pub fn run(&self, builder: &mut Builder, call: &Call) -> Outcome<Vec<Value>> {
+        let is_codes = |input: &Value| matches!(input, Value::Stream(Stream { codes: Some(_), .. }));
+        if self.takes < Requirement::Codes && call.inputs.iter().flatten().any(is_codes) {
+            refuse!("arithmetic on integer tensors is not supported; dequantise or cast them first");
         }
-        (self.run)(builder, call)
+        let outputs = match self.run {
+            Run::First(run) => vec![run(builder, call)?],
+            Run::All(run) => run(builder, call)?,
+        };
+        if builder.uses.iter().skip(outputs.len()).any(|&it| it != Use::Unread) {
+            refuse!("its output {} is not supported", outputs.len());
+        }
+        Ok(outputs)
     }
 }

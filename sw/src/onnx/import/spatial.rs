@@ -1,30 +1,37 @@
 //! Operators that slide a window over one or two axes.
 
-use super::call::{Call, Value, axes};
+use super::call::{Call, Value};
 use super::constant::{elements, sizes, transposed};
 use super::dense::filters;
 use super::stream::{Builder, Plane, Stream};
 use super::{Outcome, refuse};
 use crate::float::Op;
-use crate::ops::{AveragePool, Conv, MaxPool, Pad};
+use crate::ops::{AveragePool, Conv, MaxPool};
 use crate::window::{Axis, Window};
 
-const STILL: Axis = Axis::valid(1, 1);
+pub const STILL: Axis = Axis::valid(1, 1);
 
 /// A window over some of the axes of one sample.
-struct Slide {
-    spatial: Vec<usize>,
-    window: Window,
+pub struct Slide {
+    pub spatial: Vec<usize>,
+    pub window: Window,
 }
 
 impl Slide {
-    fn new(spatial: Vec<usize>, axes: &[Axis]) -> Self {
+    pub fn new(spatial: Vec<usize>, axes: &[Axis]) -> Self {
         Self { spatial, window: Window { rows: axes[0], columns: axes.get(1).copied().unwrap_or(STILL) } }
     }
 
     /// Applies `op`, whose output has the sample dimensions `dims` apart from the window's axes.
     /// Each of its elements takes `depth` operations for each tap.
-    fn apply(&self, builder: &mut Builder, x: &Stream, mut dims: Vec<usize>, depth: usize, op: Op) -> Outcome<Stream> {
+    pub fn apply(
+        &self,
+        builder: &mut Builder,
+        x: &Stream,
+        mut dims: Vec<usize>,
+        depth: usize,
+        op: Op,
+    ) -> Outcome<Stream> {
         for (&at, axis) in self.spatial.iter().zip([self.window.rows, self.window.columns]) {
             let misfit = format!("a window of {} does not fit an axis of {}", axis.span(), dims[at]);
             dims[at] = axis.outputs(dims[at]).ok_or(misfit)?;
@@ -38,14 +45,19 @@ impl Slide {
         Ok(Stream { dims: whole, tensor, places: output.places.into(), ..x.clone() })
     }
 
+    /// The elements that must be held back to bring `x` into its plane.
+    pub fn held(&self, builder: &Builder, x: &Stream) -> Outcome<usize> {
+        Ok(builder.held(x, &Plane::new(builder.sample_dims(x)?, &self.spatial)))
+    }
+
     /// The window that moves as `moves` say along some sample axes, in a plane that `x` already lies in if any.
-    fn over(builder: &Builder, x: &Stream, moves: &[(usize, Axis)]) -> Outcome<Self> {
+    pub fn over(builder: &Builder, x: &Stream, moves: &[(usize, Axis)]) -> Outcome<Self> {
         let dims = builder.sample_dims(x)?;
         let pairs = (0..dims.len()).flat_map(|row| (row + 1..dims.len()).map(move |column| vec![row, column]));
         let planes = (0..dims.len()).map(|row| vec![row]).chain(pairs);
         let cost = |spatial: &Vec<usize>| {
             let plane = Plane::new(dims, spatial);
-            (plane.places != *x.places, plane.shape != builder.shape(x))
+            (builder.held(x, &plane), plane.shape != builder.shape(x))
         };
         let spatial = planes.filter(|spatial| moves.iter().all(|(at, _)| spatial.contains(at))).min_by_key(cost);
         let spatial = spatial.ok_or("it works along more than two axes")?;
@@ -54,30 +66,8 @@ impl Slide {
     }
 }
 
-/// `x` grown by a factor along each of up to two axes. `op` takes the factors of the rows and of the columns.
-pub fn stretch(
-    builder: &mut Builder,
-    x: &Stream,
-    factors: &[(usize, usize)],
-    op: fn([usize; 2]) -> Op,
-) -> Outcome<Stream> {
-    let in_sample = |&(axis, _): &(usize, usize)| Ok((axis.checked_sub(1).ok_or("it scales the batch axis")?, STILL));
-    let moves = factors.iter().map(in_sample).collect::<Outcome<Vec<_>>>()?;
-    if moves.is_empty() {
-        return Ok(x.clone());
-    }
-    let (spatial, mut dims) = (Slide::over(builder, x, &moves)?.spatial, x.dims.clone());
-    factors.iter().for_each(|&(axis, factor)| dims[axis] = dims[axis].saturating_mul(factor));
-    elements(&dims)?;
-    let (input, output) = (Plane::new(&x.dims[1..], &spatial), Plane::new(&dims[1..], &spatial));
-    let op = op([output.shape.height / input.shape.height, output.shape.width / input.shape.width]);
-    let input = builder.arrange(x, input).tensor;
-    Ok(Stream { dims, tensor: builder.push(&[input], output.shape, op), places: output.places.into(), ..x.clone() })
-}
-
-/// The axes of a convolution's or pool's window over `lengths`, as its attributes give them.
-fn window_axes(call: &Call, lengths: &[usize], kernel: &[usize]) -> Outcome<Vec<Axis>> {
-    let rank = lengths.len();
+/// The axes of a window with `kernel`, with the padding that `pads` gives.
+pub fn given_axes(call: &Call, rank: usize, kernel: &[usize]) -> Outcome<Vec<Axis>> {
     if !(1..=2).contains(&rank) {
         refuse!("windows have one or two dimensions");
     }
@@ -90,14 +80,25 @@ fn window_axes(call: &Call, lengths: &[usize], kernel: &[usize]) -> Outcome<Vec<
     };
     let (strides, dilations, pads) =
         (list("strides", rank, 1)?, list("dilations", rank, 1)?, list("pads", 2 * rank, 0)?);
-    let auto_pad = call.text("auto_pad", "NOTSET")?;
     if kernel.len() != rank || kernel.contains(&0) {
         refuse!("its kernel {kernel:?} does not suit an input with {rank} spatial axes");
+    } else if call.ints("kernel_shape")?.is_some_and(|given| sizes(&given).as_deref() != Ok(kernel)) {
+        refuse!("`kernel_shape` is not the shape of its weights");
     }
-    let axis = |at: usize| {
-        let padding = [pads[at], pads[rank + at]];
-        let axis = Axis { size: kernel[at], stride: strides[at], dilation: dilations[at], padding };
-        let [less, more] = axis.same(lengths[at]).padding;
+    let axis = |at: usize| Axis {
+        size: kernel[at],
+        stride: strides[at],
+        dilation: dilations[at],
+        padding: [pads[at], pads[rank + at]],
+    };
+    Ok((0..rank).map(axis).collect())
+}
+
+/// The axes of a convolution's or pool's window over `lengths`, as its attributes give them.
+fn window_axes(call: &Call, lengths: &[usize], kernel: &[usize]) -> Outcome<Vec<Axis>> {
+    let auto_pad = call.text("auto_pad", "NOTSET")?;
+    let axis = |(axis @ Axis { padding, .. }, &length): (Axis, &usize)| {
+        let [less, more] = axis.same(length).padding;
         let automatic = match auto_pad.as_str() {
             "NOTSET" | "" => padding,
             "VALID" => [0, 0],
@@ -110,10 +111,10 @@ fn window_axes(call: &Call, lengths: &[usize], kernel: &[usize]) -> Outcome<Vec<
         }
         Ok(Axis { padding: automatic, ..axis })
     };
-    (0..rank).map(axis).collect()
+    given_axes(call, lengths.len(), kernel)?.into_iter().zip(lengths).map(axis).collect()
 }
 
-fn channels_first<'a>(builder: &Builder, x: &'a Stream) -> Outcome<(usize, &'a [usize])> {
+pub fn channels_first<'a>(builder: &Builder, x: &'a Stream) -> Outcome<(usize, &'a [usize])> {
     let (&channels, lengths) = builder.sample_dims(x)?.split_first().ok_or("its input has no channel axis")?;
     Ok((channels, lengths))
 }
@@ -127,8 +128,6 @@ pub fn conv(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     let slide = Slide::new((1..=lengths.len()).collect(), &window_axes(call, lengths, kernel)?);
     if depth * groups != channels || !count.is_multiple_of(groups) {
         refuse!("weights of shape {:?} in {groups} groups do not suit {channels} channels", weights.dims);
-    } else if call.ints("kernel_shape")?.is_some_and(|given| sizes(&given).as_deref() != Ok(kernel)) {
-        refuse!("`kernel_shape` is not the shape of its weights");
     }
     let order: Vec<usize> = [0].into_iter().chain(2..weights.dims.len()).chain([1]).collect();
     let weights = weights.select(Vec::new(), &transposed(&weights.dims, &order));
@@ -175,61 +174,4 @@ pub fn pool(builder: &mut Builder, call: &Call) -> Outcome<Value> {
         refuse!("one of its windows lies wholly in the padding");
     }
     Ok(y.into())
-}
-
-/// The mean or the largest value over some of the axes of `x`, which keep a length of 1.
-fn pooled(builder: &mut Builder, call: &Call, x: &Stream, axes: &[usize]) -> Outcome<Stream> {
-    if axes.contains(&0) {
-        refuse!("it reduces over the batch axis");
-    }
-    let long = axes.iter().filter(|&&axis| x.dims[axis] > 1);
-    let moves: Vec<_> = long.map(|&axis| (axis - 1, Axis::valid(x.dims[axis], 1))).collect();
-    if moves.is_empty() {
-        return Ok(x.clone());
-    }
-    let slide = Slide::over(builder, x, &moves)?;
-    let window = slide.window;
-    let largest = call.operator().contains("Max");
-    let op = if largest { Op::MaxPool(MaxPool { window }) } else { Op::AveragePool(AveragePool::new(window)) };
-    slide.apply(builder, x, x.dims[1..].to_vec(), 1, op)
-}
-
-pub fn global_pool(builder: &mut Builder, call: &Call) -> Outcome<Value> {
-    let x = call.stream(0)?;
-    Ok(pooled(builder, call, x, &(2..x.dims.len()).collect::<Vec<_>>())?.into())
-}
-
-pub fn reduce(builder: &mut Builder, call: &Call) -> Outcome<Value> {
-    let x = call.stream(0)?;
-    let mut axes = axes(&call.list("axes", 1)?.unwrap_or_default(), x.dims.len())?;
-    if axes.is_empty() && !call.flag("noop_with_empty_axes", false)? {
-        axes = (0..x.dims.len()).collect();
-    }
-    let (y, keeps) = (pooled(builder, call, x, &axes)?, call.flag("keepdims", true)?);
-    let dims = (0..y.dims.len()).filter(|axis| keeps || !axes.contains(axis)).map(|axis| y.dims[axis]).collect();
-    Ok(Stream { dims, ..y }.into())
-}
-
-pub fn pad(builder: &mut Builder, call: &Call) -> Outcome<Value> {
-    let x = call.stream(0)?;
-    let pads = sizes(&call.needed_list("pads", 1)?).map_err(|_| "negative or huge padding is not supported")?;
-    let axes = axes(&call.list("axes", 3)?.unwrap_or((0..x.dims.len() as i64).collect()), x.dims.len())?;
-    if pads.len() != 2 * axes.len() {
-        refuse!("`pads` must have two numbers for each axis");
-    }
-    let mut moves = Vec::new();
-    for (at, axis) in axes.iter().enumerate() {
-        let padding = [pads[at], pads[axes.len() + at]];
-        if padding != [0, 0] {
-            moves.push((axis.checked_sub(1).ok_or("it pads the batch axis")?, Axis { padding, ..STILL }));
-        }
-    }
-    if moves.is_empty() {
-        return Ok(x.clone().into());
-    }
-    let value = call.number("value", 2, 0.0)?;
-    let value =
-        x.codes.map_or((value as f32).max(f32::MIN), |format| format.real(value.clamp(-65_536.0, 65_536.0) as i32));
-    let slide = Slide::over(builder, x, &moves)?;
-    Ok(slide.apply(builder, x, x.dims[1..].to_vec(), 1, Op::Pad(Pad { window: slide.window, value }))?.into())
 }

@@ -1,6 +1,6 @@
 //! Tensors that depend on the input, and the float model that computes them.
 
-use super::constant::{Constant, broadcast_dims, elements, transposed};
+use super::constant::{Constant, broadcast, broadcast_dims, elements, transposed};
 use super::{Outcome, refuse};
 use crate::fixed::Format;
 use crate::float::{self, Op};
@@ -21,8 +21,8 @@ pub struct Stream {
     pub places: Rc<Vec<usize>>,
     /// If ONNX holds integers, they are codes of this format, and `tensor` holds their real values.
     pub codes: Option<Format>,
-    /// If a softmax of `tensor` is meant: its node's name and operator, and how many scores it compares at a time.
-    pub softmax: Option<(Rc<str>, usize)>,
+    /// If a softmax of `tensor` is meant: how many scores it compares at a time.
+    pub softmax: Option<usize>,
 }
 
 /// A tensor seen as a frame: up to two of its axes are the rows and the columns, and the others are the channels.
@@ -35,6 +35,10 @@ pub fn inverse(permutation: &[usize]) -> Vec<usize> {
     let mut inverse = vec![0; permutation.len()];
     permutation.iter().enumerate().for_each(|(at, &to)| inverse[to] = at);
     inverse
+}
+
+fn repeats(values: &[f32], period: usize) -> bool {
+    values.iter().zip(&values[period..]).all(|(a, b)| a == b)
 }
 
 impl Plane {
@@ -52,19 +56,37 @@ impl Plane {
     }
 }
 
+/// What becomes of one of a node's outputs.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Use {
+    Unread,
+    /// It is only moved or quantised on its way to the model's outputs, where a softmax may be left out.
+    Given,
+    Computed,
+}
+
 pub struct Builder {
     pub model: float::Model,
     /// The batch size that the file declares, or 1. If it is more, it must stay the first axis of every stream.
     pub batch: usize,
     /// What the next nodes are named after.
     pub name: String,
+    /// By output of the node that they come from.
+    pub uses: Vec<Use>,
     names: HashSet<String>,
     work: u64,
 }
 
 impl Builder {
     pub fn new(inputs: Vec<Input>, batch: usize) -> Self {
-        Self { model: float::Model::with_inputs(inputs), batch, name: String::new(), names: HashSet::new(), work: 0 }
+        Self {
+            model: float::Model::with_inputs(inputs),
+            batch,
+            name: String::new(),
+            uses: Vec::new(),
+            names: HashSet::new(),
+            work: 0,
+        }
     }
 
     pub fn shape(&self, stream: &Stream) -> Shape {
@@ -98,15 +120,23 @@ impl Builder {
         Stream { tensor: self.push(&[x.tensor], self.shape(x), op), ..x.clone() }
     }
 
+    /// What puts the elements of `x` where `plane` has them.
+    fn layout(&self, x: &Stream, plane: &Plane) -> Layout {
+        let sources = Vec::from_iter(inverse(&plane.places).into_iter().map(|at| x.places[at]));
+        Layout::taking(&sources, [self.shape(x), plane.shape])
+    }
+
+    /// The elements that must be held back to do that.
+    pub fn held(&self, x: &Stream, plane: &Plane) -> usize {
+        self.layout(x, plane).held(self.shape(x))
+    }
+
     /// `x` with its elements where `plane` has them. Only a change of order costs hardware.
     pub fn arrange(&mut self, x: &Stream, plane: Plane) -> Stream {
-        let layout = if *x.places != plane.places {
-            Layout::Reorder { sources: inverse(&plane.places).into_iter().map(|at| x.places[at] as u32).collect() }
-        } else if self.shape(x) != plane.shape {
-            Layout::Reshape
-        } else {
+        if *x.places == plane.places && self.shape(x) == plane.shape {
             return x.clone();
-        };
+        }
+        let layout = self.layout(x, &plane);
         let tensor = self.push_named(format!("{}_layout", self.name), &[x.tensor], plane.shape, Op::Layout(layout));
         Stream { tensor, places: plane.places.into(), ..x.clone() }
     }
@@ -134,37 +164,35 @@ impl Builder {
         Ok(Stream { dims, ..x.clone() })
     }
 
-    /// The tensor of `dims` whose element `i` is element `sources[i]` of `x`; each must appear once.
-    pub fn select(&self, x: &Stream, dims: Vec<usize>, sources: &[usize]) -> Outcome<Stream> {
-        let (reshaped, count) = (self.reshape(x, dims)?, x.places.len());
-        if sources.iter().enumerate().any(|(at, &source)| source != at / count * count + sources[at % count] % count) {
-            refuse!("it mixes the samples of a batch");
-        } else if inverse(&sources[..count]).iter().enumerate().any(|(at, &from)| sources[from] != at) {
-            refuse!("it repeats elements of its input");
+    /// The values of `constant`, broadcast, in the order of the tensor of `x`.
+    pub fn by_place(&self, x: &Stream, constant: &Constant) -> Outcome<Vec<f32>> {
+        let values: Vec<f32> = constant.spread(&x.dims)?.into_iter().map(|value| value as f32).collect();
+        if values.iter().any(|value| !value.is_finite()) {
+            refuse!("its constants are not all finite numbers");
+        } else if !repeats(&values, x.places.len()) {
+            refuse!("its constant differs between the samples of a batch");
         }
-        Ok(Stream { places: Rc::new(sources[..count].iter().map(|&at| x.places[at]).collect()), ..reshaped })
+        Ok(inverse(&x.places).into_iter().map(|at| values[at]).collect())
     }
 
-    /// `x * scale + offset`, broadcast. A map that differs from pixel to pixel makes every element a channel.
+    /// `x`, and lists that go by place cut down to its channels. One that differs from pixel to pixel makes every
+    /// element a channel.
+    pub fn by_channel<const N: usize>(&mut self, x: &Stream, lists: [Vec<f32>; N]) -> (Stream, [Vec<f32>; N]) {
+        let x =
+            if lists.iter().all(|list| repeats(list, self.shape(x).channels)) { x.clone() } else { self.flatten(x) };
+        let lists = lists.map(|list| list[..self.shape(&x).channels].to_vec());
+        (x, lists)
+    }
+
+    /// `x * scale + offset`, broadcast.
     pub fn affine(&mut self, x: &Stream, scale: &Constant, offset: &Constant) -> Outcome<Stream> {
-        let x = self.reshape(x, broadcast_dims(&broadcast_dims(&x.dims, &scale.dims)?, &offset.dims)?)?;
-        let (count, channels) = (x.places.len(), self.shape(&x).channels);
-        let repeats = |values: &[f32], period: usize| values.iter().zip(&values[period..]).all(|(a, b)| a == b);
-        let by_place = |constant: &Constant| {
-            let values: Vec<f32> = constant.spread(&x.dims)?.into_iter().map(|value| value as f32).collect();
-            if values.iter().any(|value| !value.is_finite()) {
-                refuse!("its constants are not all finite numbers");
-            } else if !repeats(&values, count) {
-                refuse!("its constant differs between the samples of a batch");
-            }
-            Ok(inverse(&x.places).into_iter().map(|at| values[at]).collect::<Vec<_>>())
-        };
-        let (scale, offset) = (by_place(scale)?, by_place(offset)?);
+        let dims = broadcast_dims(&broadcast_dims(&x.dims, &scale.dims)?, &offset.dims)?;
+        let x = if dims == x.dims { x.clone() } else { self.select(x, dims.clone(), &broadcast(&x.dims, &dims))? };
+        let (scale, offset) = (self.by_place(&x, scale)?, self.by_place(&x, offset)?);
         if scale.iter().all(|&scale| scale == 1.0) && offset.iter().all(|&offset| offset == 0.0) {
             return Ok(x);
         }
-        let x = if repeats(&scale, channels) && repeats(&offset, channels) { x } else { self.flatten(&x) };
-        let [scale, offset] = [scale, offset].map(|values| values[..self.shape(&x).channels].to_vec());
+        let (x, [scale, offset]) = self.by_channel(&x, [scale, offset]);
         Ok(self.pointwise(&x, Op::Affine(Affine { scale, offset })))
     }
 

@@ -3,9 +3,9 @@
 use super::call::{Call, Value};
 use super::constant::{Constant, elements};
 use super::inputs::{self, Input};
-use super::operators::{keeps_shape, screen};
+use super::operators::{keeps_shape, passes_softmax, screen};
 use super::quantisers::as_numbers;
-use super::stream::{Builder, Plane, Stream, inverse};
+use super::stream::{Builder, Plane, Stream, Use, inverse};
 use super::translation::Translation;
 use super::{Imported, Outcome, Preprocessing, Unsupported, proto, refuse};
 use crate::float::{self, Op};
@@ -30,8 +30,9 @@ pub struct Source<'a> {
     /// The nodes that the outputs need, each after those that it reads.
     order: Vec<usize>,
     constants: HashMap<&'a str, Value>,
-    /// The names that the outputs need.
-    needed: BTreeSet<&'a str>,
+    /// What becomes of each tensor that the outputs need.
+    uses: HashMap<&'a str, Use>,
+    batch: usize,
     inputs: Vec<Input<'a>>,
 }
 
@@ -130,17 +131,54 @@ fn layouts(dims: &[usize]) -> Vec<(Port, Plane)> {
     shapes.into_iter().map(layout).collect()
 }
 
-/// The nodes that only move data: those that need a frame buffer, then the others.
+/// What the nodes that only move data cost: the elements that they hold back, then the reshapes.
 fn moves(model: &float::Model) -> [usize; 2] {
-    let count = |is: fn(&Op) -> bool| model.nodes.iter().filter(|node| is(&node.op)).count();
-    [count(|op| matches!(op, Op::Layout(Layout::Reorder { .. }))), count(|op| *op == Op::Layout(Layout::Reshape))]
+    let layouts =
+        || model.nodes.iter().filter_map(|node| if let Op::Layout(it) = &node.op { Some((it, node)) } else { None });
+    let held = layouts().map(|(layout, node)| layout.held(model.shape(node.inputs[0]))).sum();
+    [held, layouts().filter(|(layout, _)| **layout == Layout::Reshape).count()]
+}
+
+/// What becomes of each tensor that the nodes at `order` or the outputs read.
+fn uses<'a>(graph: &'a proto::Graph, order: &[usize], keep_softmax: bool) -> HashMap<&'a str, Use> {
+    let of_outputs = if keep_softmax { Use::Computed } else { Use::Given };
+    let mut uses = HashMap::from_iter(names(&graph.outputs).into_iter().map(|name| (name, of_outputs)));
+    for node in order.iter().rev().map(|&at| &graph.nodes[at]) {
+        let onward = node.outputs.iter().filter_map(|name| uses.get(name.as_str())).copied().fold(Use::Given, Use::max);
+        let own = match passes_softmax(node) {
+            true if node.operator == "Shape" => Use::Given,
+            true => onward,
+            false => Use::Computed,
+        };
+        for name in node.inputs.iter().filter(|name| !name.is_empty()) {
+            uses.entry(name).and_modify(|other: &mut Use| *other = own.max(*other)).or_insert(own);
+        }
+    }
+    uses
+}
+
+/// The size of the batch. An input that goes straight into a recurrent layer has its steps first, and then the batch.
+fn batch(graph: &proto::Graph, inputs: &[Input]) -> Outcome<usize> {
+    let has_steps_first = |input: &Input| {
+        let reads = |node: &&proto::Node| node.inputs.first().is_some_and(|name| name == input.name);
+        let is_recurrent = |node: &proto::Node| ["GRU", "LSTM"].contains(&node.operator.as_str());
+        let has_layout = |node: &proto::Node| node.attributes.iter().any(|it| it.name == "layout" && it.int() != 0);
+        input.shapes[0].0.get(1) == Some(&1)
+            && graph.nodes.iter().filter(reads).any(|it| is_recurrent(it) && !has_layout(it))
+    };
+    if inputs.iter().any(has_steps_first) {
+        return Ok(1);
+    } else if inputs.iter().any(|input| input.batch() != inputs[0].batch()) {
+        refuse!("its inputs differ in the size of their batch");
+    }
+    Ok(inputs[0].batch())
 }
 
 /// The ways to stream each shape that `input` may have.
-fn readings(input: &Input) -> Vec<Reading> {
+fn readings(input: &Input, batch: usize) -> Vec<Reading> {
     let of_shape = |(dims, channels_first): &(Vec<usize>, Option<bool>)| {
         let channels = channels_first.map(|first| dims[if first { 1 } else { dims.len() - 1 }]);
-        let mut layouts = layouts(without_batch(dims, input.batch()));
+        let mut layouts = layouts(without_batch(dims, batch));
         layouts.retain(|(port, plane)| {
             channels.is_none_or(|count| count == plane.shape.channels && *channels_first == Some(port.channels_first))
         });
@@ -187,10 +225,8 @@ impl<'a> Source<'a> {
             return Err(causes.join("\n  "));
         }
         inputs.iter().try_for_each(|input| charge(&mut total, &input.shapes[0].0))?;
-        if inputs.iter().any(|input| input.batch() != inputs[0].batch()) {
-            refuse!("its inputs differ in the size of their batch");
-        }
-        Ok(Self { translation, preprocessing, order, constants, needed, inputs })
+        let (uses, batch) = (uses(graph, &order, preprocessing.keep_softmax), batch(graph, &inputs)?);
+        Ok(Self { translation, preprocessing, order, constants, uses, batch, inputs })
     }
 
     /// ONNX does not say which axis of an input holds the channels: the layout that moves the least data is taken.
@@ -206,7 +242,7 @@ impl<'a> Source<'a> {
         if self.inputs.len() > 1 && self.preprocessing.scales() {
             refuse!("it has several inputs, so one scale and offset cannot be meant for it; scale each in the model");
         }
-        let options: Vec<_> = self.inputs.iter().map(readings).collect();
+        let options: Vec<_> = self.inputs.iter().map(|input| readings(input, self.batch)).collect();
         let mut chosen: Vec<&Reading> = options.iter().map(|layouts| &layouts[0]).collect();
         let mut best = self.run(&chosen);
         for (input, layout) in options.iter().enumerate().flat_map(|(at, all)| all[1..].iter().map(move |it| (at, it)))
@@ -227,7 +263,7 @@ impl<'a> Source<'a> {
     fn run(&self, readings: &[&Reading]) -> Outcome<Verdict> {
         let (Translation { graph, opset, .. }, inputs) = (self.translation, || self.inputs.iter().zip(readings));
         let named = inputs().map(|(input, it)| graph::Input { name: input.name.into(), shape: it.plane.shape });
-        let (mut builder, mut values) = (Builder::new(named.collect(), self.inputs[0].batch()), self.constants.clone());
+        let (mut builder, mut values) = (Builder::new(named.collect(), self.batch), self.constants.clone());
         builder.name = "input".into();
         for (tensor, (&Input { name, codes, .. }, reading)) in builder.model.input_tensors().zip(inputs()) {
             let Reading { dims, plane, .. } = reading;
@@ -245,12 +281,16 @@ impl<'a> Source<'a> {
             let inputs = node.inputs.iter().map(|name| values.get(name.as_str()).cloned()).collect();
             let call = Call { node, inputs, opset: *opset };
             builder.name.clone_from(&node.name);
-            let value = self.step(&mut builder, &call).unwrap_or_else(|reason| {
+            let use_of = |name: &String| self.uses.get(name.as_str()).copied().unwrap_or(Use::Unread);
+            builder.uses = node.outputs.iter().map(use_of).collect();
+            let outputs = step(&mut builder, &call).unwrap_or_else(|reason| {
                 refused.push(self.translation.unsupported(node, reason));
                 let streams = call.inputs.iter().flatten().filter(|input| matches!(input, Value::Stream(_)));
-                streams.max_by_key(|x| elements(x.dims())).filter(|_| keeps_shape(&node.operator)).cloned()
+                Vec::from_iter(
+                    streams.max_by_key(|x| elements(x.dims())).filter(|_| keeps_shape(&node.operator)).cloned(),
+                )
             });
-            if let (Some(value), Some(name)) = (value, node.outputs.first()) {
+            for (value, name) in outputs.into_iter().zip(&node.outputs).filter(|(_, name)| !name.is_empty()) {
                 charge(&mut total, value.dims())?;
                 values.insert(name, value);
             }
@@ -265,16 +305,13 @@ impl<'a> Source<'a> {
         let outputs = names(&graph.outputs).into_iter().map(output).collect::<Outcome<Vec<_>>>()?;
         finish(builder, readings.iter().map(|reading| reading.port.clone()).collect(), &outputs).map(Ok)
     }
+}
 
-    /// The node's output, or `None` if an unsupported node before it hides its inputs.
-    fn step(&self, builder: &mut Builder, call: &Call) -> Outcome<Option<Value>> {
-        let operator = screen(call)?;
-        if call.node.outputs.iter().skip(1).any(|name| self.needed.contains(name.as_str())) {
-            refuse!("only its first output is supported");
-        }
-        let known = call.node.inputs.iter().zip(&call.inputs).all(|(name, value)| name.is_empty() || value.is_some());
-        known.then(|| operator.run(builder, call)).transpose()
-    }
+/// The node's outputs, or none if an unsupported node before it hides its inputs.
+fn step(builder: &mut Builder, call: &Call) -> Outcome<Vec<Value>> {
+    let operator = screen(call)?;
+    let known = call.node.inputs.iter().zip(&call.inputs).all(|(name, value)| name.is_empty() || value.is_some());
+    if known { operator.run(builder, call) } else { Ok(Vec::new()) }
 }
 
 /// Streams each named output by row, column and channel, or in the model's own order if it is flat.
@@ -283,7 +320,7 @@ fn finish(mut builder: Builder, inputs: Vec<Port>, streams: &[(&str, &Stream)]) 
     let (mut outputs, mut ports) = (Vec::new(), Ports { inputs, outputs: Vec::new() });
     for &(name, y) in streams {
         let y = &as_numbers(&mut builder, y)?;
-        let cost = |(_, plane): &(Port, Plane)| (plane.places != *y.places, plane.shape != builder.shape(y));
+        let cost = |(_, plane): &(Port, Plane)| (builder.held(y, plane), plane.shape != builder.shape(y));
         let layouts = layouts(without_batch(&y.dims, builder.batch));
         let (port, plane) = layouts.into_iter().min_by_key(cost).expect("every shape has a layout");
         outputs.push(Output { name: name.into(), tensor: builder.arrange(y, plane).tensor });
@@ -291,6 +328,6 @@ fn finish(mut builder: Builder, inputs: Vec<Port>, streams: &[(&str, &Stream)]) 
     }
     let model = builder.finish(outputs);
     model.validate().map_err(|invalid| invalid.to_string())?;
-    let softmax = streams.iter().map(|(_, y)| y.softmax.as_ref().map(|(_, scores)| *scores)).collect();
+    let softmax = streams.iter().map(|(_, y)| y.softmax).collect();
     Ok(Imported { model, ports, softmax })
 }

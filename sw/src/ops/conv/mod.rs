@@ -66,11 +66,11 @@ fn check_dense(weights: usize, inputs: &[Shape], output: Shape) -> Check {
     require(expected == Some(weights), "there must be a weight for each input of each unit")
 }
 
-fn dot(values: &[f32], weights: &[f32]) -> f32 {
+pub(super) fn dot(values: &[f32], weights: &[f32]) -> f32 {
     values.iter().zip(weights).map(|(value, weight)| value * weight).sum()
 }
 
-fn dot_codes(codes: &[i32], weights: &[i16]) -> i64 {
+pub(super) fn dot_codes(codes: &[i32], weights: &[i16]) -> i64 {
     codes.iter().zip(weights).map(|(&code, &weight)| i64::from(code) * i64::from(weight)).sum()
 }
 

@@ -32,8 +32,7 @@ def convert(case: Path, out: Path) -> None:
         tensor.name = value.name
     y = numpy_helper.to_array(onnx.load_tensor(data / "output_0.pb"))
     graph.initializer.extend(tensors[1:])
-    # Systole leaves a final softmax out by design.
-    if tensors and not any(node.op_type.endswith("Softmax") for node in graph.node):
+    if tensors:
         write(out / f"stream-{case.name}", model, numpy_helper.to_array(tensors[0]), y)
 
     graph.initializer.extend(tensors[:1])
