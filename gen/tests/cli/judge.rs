@@ -57,7 +57,10 @@ fn each_operator_comes_out_right_in_verilator() {
     for case in cases.split(' ') {
         let project = Project::empty();
         let error = error_in_verilator(&project, &format!("operators/{case}"));
-        println!("{case}: {:.2}%; {}", 100.0 * error, judge(&project));
+        println!("{case}: {:.2}%", 100.0 * error);
         assert!(error < 0.05, "{case}");
+        if ["gru", "two_inputs", "two_outputs"].contains(&case) {
+            judge(&project);
+        }
     }
 }

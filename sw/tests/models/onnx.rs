@@ -140,7 +140,7 @@ fn one_message_lists_every_unsupported_node() {
         node("Tan", &["input"], "tan", &[]),
         node("Pow", &["tan", "input"], "power", &[]),
         node("Einsum", &["power"], "mix", &[]),
-        node("Pad", &["mix"], "pad", &[Attribute::new("mode", "wrap")]),
+        node("Pad", &["mix"], "pad", &[Attribute::new("mode", "mean")]),
         node("Relu", &["pad"], "output", &[ints("leak", &[1])]),
         node("RNN", &["input"], "unread", &[]),
     ];
@@ -150,7 +150,7 @@ fn one_message_lists_every_unsupported_node() {
   tan (Tan): this operator is not supported
   power (Pow): both operands depend on the model's input, and one must be a constant
   mix (Einsum): this operator is not supported
-  pad (Pad): the mode "wrap" is not supported; use "constant", "edge" or "reflect"
+  pad (Pad): the mode "mean" is not supported; use one of constant, edge, reflect, symmetric, wrap
   output (Relu): the attribute `leak` is not supported"#
     );
 }

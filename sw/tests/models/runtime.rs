@@ -61,7 +61,7 @@ fn conformance_cases_pass_or_are_refused() {
     }
     counts.iter().for_each(|((kind, verdict), count)| println!("{kind} {count:4} {verdict}"));
     let passes = |kind: &str| counts[&(kind.into(), "pass")];
-    assert!(passes("stream") >= 197 && passes("folded") >= 225, "fewer pass than the docs say");
+    assert!(passes("stream") >= 381 && passes("folded") >= 265, "fewer pass than the docs say");
 }
 
 #[test]

@@ -1,8 +1,8 @@
-//! TensorFlow Lite files. Those in `tflite` are among the ones that `peer/tflite_graphs.py` writes.
+//! TensorFlow Lite files. Those in `tflite` come from `peer/tflite_graphs.py`.
 
 use crate::compare::{assert_close, fixed_outputs, quantise, relative_error};
 use crate::formats::outputs;
-use crate::runtime::read;
+use crate::runtime::{python, read};
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -10,7 +10,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use sw::data::Dataset;
 use sw::onnx::{Error, Imported, Preprocessing, import, import_bytes};
-use sw::quantise::{Precision, random_frames};
+use sw::quantise::{Evidence, Meaning, Precision, fit, random_frames};
 
 fn models(folder: &Path) -> Vec<PathBuf> {
     let files = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
@@ -30,16 +30,23 @@ fn open(bytes: Vec<u8>) -> Result<Imported, Error> {
 /// Compares the float and the fixed-point model with LiteRT's answers.
 fn check(path: &Path) {
     let (name, expected) = (path.file_name().unwrap().to_string_lossy(), read(path, "y"));
-    let imported = import(path, &Preprocessing::default()).unwrap_or_else(|error| panic!("{error}"));
+    let whole = Preprocessing { keep_softmax: true, ..Preprocessing::default() };
+    let imported = import(path, &whole).unwrap_or_else(|error| panic!("{error}"));
     let (found, Imported { model, ports, .. }) = (outputs(&imported, path), &imported);
     if name.starts_with("float") {
         assert_close(&found, &expected, false, &name);
     }
+    let data = Dataset::unlabelled(model.frame(), ports.inputs[0].to_stream(&read(path, "x")));
+    let evidence = Evidence { calibration: &data, is_random: false, test: None };
+    let fixed = match name.contains("int8") {
+        true => fit(model, evidence, &Precision::default(), &[Meaning::Values], &|_| {}).map(|it| it.model),
+        false => quantise(model, &data, &Precision::uniform(12)),
+    };
+    let fixed = fixed.unwrap_or_else(|error| panic!("{name}: {error}"));
     // LiteRT's integer kernels round ties in other ways, and with dynamic-range weights it rounds their data too.
     assert_eq!(found.len(), expected.len(), "{name}");
-    assert!(relative_error(&found, &expected) < 0.03, "{name}: {}", relative_error(&found, &expected));
-    let data = Dataset::unlabelled(model.frame(), ports.inputs[0].to_stream(&read(path, "x")));
-    let fixed = quantise(model, &data, &Precision::uniform(12)).unwrap_or_else(|error| panic!("{name}: {error}"));
+    let (code, error) = (fixed.formats[fixed.graph.outputs[0].tensor].scale, relative_error(&found, &expected));
+    assert!(error < 0.03 || found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1.01 * code), "{name}: {error}");
     let error = relative_error(&ports.outputs[0].from_stream(&fixed_outputs(&fixed, &data)), &expected);
     assert!(error < 0.05, "{name}: fixed point is off by {error}");
 }
@@ -71,6 +78,17 @@ fn fuzz(path: &Path, rounds: usize) -> usize {
 fn each_form_gives_litert_s_answers() {
     assert_eq!(stored().len(), 5);
     stored().iter().for_each(|path| check(path));
+}
+
+#[test]
+#[ignore = "needs Python with ai-edge-litert"]
+fn random_graphs_agree_with_litert() {
+    let folder = tempfile::tempdir().unwrap();
+    python("tflite_graphs.py", &["1000".as_ref(), folder.path().as_ref()]);
+    let paths = models(folder.path());
+    assert_eq!(paths.len(), 1000);
+    let fails = |path: &&PathBuf| std::panic::catch_unwind(|| check(path)).is_err();
+    assert_eq!(Vec::from_iter(paths.iter().filter(fails)), Vec::<&PathBuf>::new());
 }
 
 #[test]

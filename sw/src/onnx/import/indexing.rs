@@ -157,6 +157,16 @@ pub fn expand(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     selected(builder, x, dims.clone(), || broadcast(x.dims(), &dims))
 }
 
+pub fn tile(builder: &mut Builder, call: &Call) -> Outcome<Value> {
+    let (x, repeats) = (call.input(0)?, sizes(&call.needed_list("repeats", 1)?)?);
+    if repeats.len() != x.dims().len() {
+        refuse!("it needs a count for each of its input's {} axes", x.dims().len());
+    }
+    let dims = Vec::from_iter(x.dims().iter().zip(repeats).map(|(dim, count)| dim.saturating_mul(count)));
+    let positions = || x.dims().iter().zip(&dims).map(|(&from, &to)| (0..from).cycle().take(to).collect()).collect();
+    selected(builder, x, dims.clone(), || at_positions(x.dims(), positions()))
+}
+
 /// Parts of equal length, with a shorter last one if need be, unless their lengths are given.
 pub fn split(builder: &mut Builder, call: &Call) -> Outcome<Vec<Value>> {
     let (x, parts) = (call.input(0)?, call.node.outputs.len());

@@ -65,8 +65,9 @@ fn find(domain: &str, name: &str) -> Option<Operator> {
         "MaxPool" => operator(MAX_POOL, Codes, spatial::pool),
         "AveragePool" => operator(AVERAGE_POOL, Reals, spatial::pool),
         "GlobalAveragePool" | "GlobalMaxPool" => operator(&[], Reals, reduce::global_pool),
-        "ReduceMean" | "ReduceMax" | "ReduceSum" => operator(REDUCTION, Reals, reduce::reduce),
+        "ReduceMean" | "ReduceMax" | "ReduceMin" | "ReduceSum" => operator(REDUCTION, Reals, reduce::reduce),
         "ArgMax" => operator(&["axis", "keepdims", "select_last_index"], Codes, reduce::arg_max),
+        "ArgMin" => operator(&["axis", "keepdims", "select_last_index"], Reals, reduce::arg_max),
         "Pad" => operator(&["mode", "pads", "value"], Codes, pad::pad),
         "Resize" | "Upsample" => operator(resize::ATTRIBUTES, Codes, resize::resize),
         "DepthToSpace" => operator(&["blocksize", "mode"], Codes, upsample::move_blocks),
@@ -119,6 +120,7 @@ fn find(domain: &str, name: &str) -> Option<Operator> {
         "Gather" => operator(&["axis"], Codes, indexing::gather),
         "Slice" => operator(&["starts", "ends", "axes"], Codes, indexing::slice),
         "Expand" => operator(&[], Codes, indexing::expand),
+        "Tile" => operator(&[], Codes, indexing::tile),
         "Concat" => operator(&["axis"], Codes, join::concat),
         "Split" => several(&["axis", "num_outputs", "split"], Codes, indexing::split),
         _ => None,
@@ -150,8 +152,8 @@ pub fn screen(call: &Call) -> Outcome<Operator> {
     let trains_by_default = call.opset < 7 && ["BatchNormalization", "Dropout"].contains(&name);
     // Before opset 14, only training makes a batch normalisation give its statistics too.
     let gives_statistics = name == "BatchNormalization" && node.outputs.iter().skip(1).any(|output| !output.is_empty());
-    if name == "Pad" && !["constant", "edge", "reflect"].contains(&mode.as_str()) {
-        refuse!("the mode {mode:?} is not supported; use \"constant\", \"edge\" or \"reflect\"");
+    if name == "Pad" && !pad::MODES.contains(&mode.as_str()) {
+        refuse!("the mode {mode:?} is not supported; use one of {}", pad::MODES.join(", "));
     } else if gives_statistics || call.flag("training_mode", trains_by_default)? {
         refuse!("it is in training mode; export the model for inference");
     } else if call.ints("kernel_shape")?.is_some_and(|kernel| kernel.len() > 2) {

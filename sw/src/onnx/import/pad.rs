@@ -10,12 +10,17 @@ use crate::float::Op;
 use crate::ops::Pad;
 use crate::window::Axis;
 
-/// For each position of a padded axis of `length`, the nearest within it, or its mirror image if `reflects`.
-fn sources(length: usize, [before, after]: [usize; 2], reflects: bool) -> Vec<usize> {
-    let last = length - 1;
-    let source = |at: usize| match reflects {
-        true => last - last.abs_diff(at.abs_diff(before) % (2 * last).max(1)),
-        false => at.saturating_sub(before).min(last),
+/// `symmetric` is TensorFlow Lite's, whose mirror image repeats the edge.
+pub const MODES: [&str; 5] = ["constant", "edge", "reflect", "symmetric", "wrap"];
+
+/// For each position of a padded axis of `length`, the one within it that `mode` copies, or else the nearest.
+fn sources(length: usize, [before, after]: [usize; 2], mode: &str) -> Vec<usize> {
+    let (last, turn) = (length - 1, |at: usize, period: usize| (at + period - before % period) % period);
+    let source = |at: usize| match mode {
+        "reflect" => last - last.abs_diff(at.abs_diff(before) % (2 * last).max(1)),
+        "symmetric" => turn(at, 2 * length).min(2 * length - 1 - turn(at, 2 * length)),
+        "wrap" => turn(at, length),
+        _ => at.saturating_sub(before).min(last),
     };
     (0..before + length + after).map(source).collect()
 }
@@ -25,7 +30,7 @@ fn pad_channels(builder: &mut Builder, x: &Stream, axis: usize, padding: [usize;
     let (length, mut positions, mut dims) = (x.dims[axis], every_position(&x.dims), x.dims.clone());
     dims[axis] += padding[0] + padding[1];
     elements(&dims)?;
-    positions[axis] = sources(length, padding, false);
+    positions[axis] = sources(length, padding, "edge");
     let plane = Plane::new(&builder.own_dims(&dims), &builder.pixel_axes(x));
     let y = builder.select_into(x, dims, &at_positions(&x.dims, positions), plane)?;
     let is_own = (0..y.dims[axis]).map(|at| f64::from((padding[0]..padding[0] + length).contains(&at)));
@@ -50,7 +55,7 @@ pub fn pad(builder: &mut Builder, call: &Call) -> Outcome<Value> {
             refuse!("it crops the whole of axis {axis}");
         }
         let own = if mode == "constant" { [0, 0] } else { padding };
-        taken.push((axis, sources(length, own, mode == "reflect").into_iter().map(|at| at + amounts[2]).collect()));
+        taken.push((axis, sources(length, own, &mode).into_iter().map(|at| at + amounts[2]).collect()));
         padded.extend((own != padding).then_some((axis, padding)));
     }
     let mut x = builder.take(x, taken)?;

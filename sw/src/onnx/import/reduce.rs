@@ -76,16 +76,23 @@ pub fn reduce(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     if axes.is_empty() && !call.flag("noop_with_empty_axes", false)? {
         axes = (0..x.dims.len()).collect();
     }
-    let y = pooled(builder, x, &axes, call.operator() == "ReduceMax")?;
+    let sign = if call.operator() == "ReduceMin" { -1.0 } else { 1.0 };
+    let x = times(builder, x, sign)?;
+    let y = pooled(builder, &x, &axes, matches!(call.operator(), "ReduceMax" | "ReduceMin"))?;
     let count = if call.operator() == "ReduceSum" { x.places.len() / y.places.len() } else { 1 };
-    kept(call, builder.affine(&y, &Constant::scalar(count as f64), &Constant::scalar(0.0))?, &axes)
+    kept(call, times(builder, &y, sign * count as f64)?, &axes)
 }
 
-/// The indices are real numbers from here on.
+fn times(builder: &mut Builder, x: &Stream, factor: f64) -> Outcome<Stream> {
+    builder.affine(x, &Constant::scalar(factor), &Constant::scalar(0.0))
+}
+
+/// Also ArgMin. The indices are real numbers from here on.
 pub fn arg_max(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     let (x, last) = (call.stream(0)?, call.flag("select_last_index", false)?);
     let axes = [index(call.int("axis", 0)?, x.dims.len())?];
-    let x = builder.arrange(x, builder.along(x, &axes)?);
+    let x = times(builder, x, if call.operator() == "ArgMin" { -1.0 } else { 1.0 })?;
+    let x = builder.arrange(&x, builder.along(&x, &axes)?);
     kept(call, Stream { codes: None, ..reduced(builder, &x, &axes, Op::ArgMax(ArgMax { last })) }, &axes)
 }
 
@@ -102,7 +109,7 @@ pub fn softmax(builder: &mut Builder, call: &Call) -> Outcome<Value> {
     if call.operator() == "Softmax" {
         return Ok(probabilities.into());
     } else if builder.shape(&x).channels == 1 {
-        return Ok(builder.affine(&x, &Constant::scalar(0.0), &Constant::scalar(0.0))?.into());
+        return Ok(times(builder, &x, 0.0)?.into());
     }
     // Only the largest probability keeps enough bits for a logarithm. The others lie below it as their scores do.
     let (highest, likeliest) = (pooled(builder, &x, &axes, true)?, pooled(builder, &probabilities, &axes, true)?);

@@ -94,14 +94,14 @@ class Graph:
         if self.pick(True, False):
             return self.node(self.pick("GlobalAveragePool", "GlobalMaxPool"), x)
         axes = self.random.sample(range(1, len(shape) + 1), self.random.randint(1, len(shape) - 1))
-        operator, input_since = self.pick(("ReduceMean", 18), ("ReduceMax", 18), ("ReduceSum", 13))
+        operator, input_since = self.pick(("ReduceMean", 18), ("ReduceMax", 18), ("ReduceMin", 18), ("ReduceSum", 13))
         return self.with_axes(operator, x, axes, input_since, keepdims=self.pick(0, 1))
 
     def pad(self, x: str, shape: list[int]) -> str:
         axes = self.random.sample(range(1, len(shape) + 1), min(2, len(shape)))
-        mode, value = self.pick("constant", "constant", "edge", "reflect"), self.pick(0.0, 0.0, -0.7)
+        mode, value = self.pick("constant", "constant", "edge", "reflect", *["wrap"] * (self.opset >= 19)), self.pick(0.0, 0.0, -0.7)
         least = [-1 if mode == "constant" and size > 2 else 0 for size in [1, *shape]]
-        most = [min(2, size - 1) if mode == "reflect" else 2 for size in [1, *shape]]
+        most = [min(2, size - 1) if mode in ("reflect", "wrap") else 2 for size in [1, *shape]]
         pads = [self.random.randint(least[axis], most[axis]) * (axis in axes) for axis in [*range(len(shape) + 1)] * 2]
         if self.opset < 11:
             return self.node("Pad", x, pads=pads, value=value, mode=mode)
@@ -147,12 +147,14 @@ class Graph:
 
     def take(self, x: str, shape: list[int]) -> str:
         axis = self.random.randint(1, len(shape))
-        size, operator = shape[axis - 1], self.pick("Gather", "Slice", "Split", "shuffle")
+        size, operator = shape[axis - 1], self.pick("Gather", "Slice", "Split", "Tile", "shuffle")
         start, end = sorted(self.random.sample(range(size + 1), 2))
         if operator == "Gather":
             return self.node(
                 "Gather", x, self.constant(self.numbers.integers(-size, size, self.pick([1], [3], [6])), np.int64), axis=axis
             )
+        if operator == "Tile":
+            return self.node("Tile", x, self.constant([1 + (at == axis) for at in range(len(shape) + 1)], np.int64))
         if operator == "shuffle":
             halves = self.node("Reshape", x, self.constant([0, 2, -1, *shape[1:]], np.int64))
             swapped = self.node("Transpose", halves, perm=[0, 2, 1, *range(3, len(shape) + 2)])
@@ -176,7 +178,7 @@ class Graph:
     def arg_max(self, x: str, shape: list[int]) -> str:
         last = {"select_last_index": self.pick(0, 1)} if self.opset >= 12 else {}
         axis, keeps = self.random.randint(1, len(shape)), self.pick(len(shape) == 1, 1)
-        return self.node("Cast", self.node("ArgMax", x, axis=axis, keepdims=int(keeps), **last), to=TensorProto.FLOAT)
+        return self.node("Cast", self.node(self.pick("ArgMax", "ArgMin"), x, axis=axis, keepdims=int(keeps), **last), to=TensorProto.FLOAT)
 
     def recurrent(self, x: str, shape: list[int]) -> str:
         """ONNX Runtime wants the steps first, and Systole then wants a free batch."""

@@ -15,6 +15,7 @@ from tflite_file import FORMS, Array, File, Grid, Tensor, run
 FRAMES = 16
 FUNCTIONS = ["RELU", "RELU6", "RELU_N1_TO_1", "LOGISTIC", "TANH", "HARD_SWISH", "LEAKY_RELU"]
 FLOAT_FUNCTIONS = ["RELU_0_TO_1", "ELU", "GELU", "ABS", "NEG", "SQUARE", "SIN", "COS"]
+POSITIVE_FUNCTIONS = ["EXP", "LOG", "SQRT", "RSQRT"]
 
 
 class Graph:
@@ -135,13 +136,26 @@ class Graph:
         return self.node("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [1, steps, units], "UnidirectionalSequenceLSTM", **options)
 
     def function(self, x: Tensor, name: str = "") -> Tensor:
-        name = name or self.pick(*FUNCTIONS, *FLOAT_FUNCTIONS * self.is_float)
+        name = name or self.pick(*FUNCTIONS, *(FLOAT_FUNCTIONS + POSITIVE_FUNCTIONS) * self.is_float)
+        if name in POSITIVE_FUNCTIONS:
+            x = self.node("ADD", [self.function(x, "LOGISTIC"), self.file.reals(np.array([0.5]))], x.shape, "Add")
         if name in ("LEAKY_RELU", "GELU"):
             kind, options = ("Gelu", {"approximate": self.pick(True, False)}) if name == "GELU" else ("LeakyRelu", {"alpha": 0.3})
             return self.node(name, [x], x.shape, kind, **options)
         # LiteRT fixes the codes of these two.
         lowest = -128 if self.form == "int8" else 0
         return self.node(name, [x], x.shape, "", {"LOGISTIC": (1 / 256, lowest), "TANH": (1 / 128, lowest + 128)}.get(name))
+
+    def softmax(self, x: Tensor) -> Tensor:
+        if self.is_float and self.pick(0, 0, 1):
+            return self.node("LOG_SOFTMAX", [x], x.shape)
+        return self.node("SOFTMAX", [x], x.shape, "Softmax", (1 / 256, -128 if self.form == "int8" else 0), beta=self.pick(1, 2))
+
+    def arg_max(self, x: Tensor) -> Tensor:
+        name, axis = self.pick("ARG_MAX", "ARG_MIN"), self.random.randrange(1, len(x.shape))
+        y = self.file.tensor("y", [*x.shape[:axis], *x.shape[axis + 1 :]], "int32")
+        self.file.operator(name, [x, self.file.ints(axis)], [y], name.title().replace("_", ""), outputType=2)
+        return y
 
     def with_constant(self, x: Tensor) -> Tensor:
         name = self.pick("ADD", "SUB", "MUL", "PRELU", *["DIV", "MAXIMUM", "MINIMUM"] * self.is_float)
@@ -169,13 +183,16 @@ class Graph:
             self.random.sample(range(1, len(x.shape)), self.pick(1, 2) if len(x.shape) > 3 else 1),
             self.pick(True, False),
         )
-        name, shape = self.pick("MEAN", "SUM", "REDUCE_MAX"), list(np.zeros(x.shape).sum(tuple(axes), keepdims=keeps).shape)
-        return self.node(name, [x, self.file.ints(axes)], shape, "Reducer", x.grid if "MAX" in name else None, keepDims=keeps)
+        name, shape = self.pick("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"), np.zeros(x.shape).sum(tuple(axes), keepdims=keeps).shape
+        return self.node(name, [x, self.file.ints(axes)], [*shape], "Reducer", x.grid if "_" in name else None, keepDims=keeps)
 
     def pad(self, x: Tensor) -> Tensor:
         axes = self.pick([1], [len(x.shape) - 1], *[[1, 2]] * (len(x.shape) == 4))
         pads = [[self.pick(0, 1, 2) * (axis in axes) for _ in "ab"] for axis in range(len(x.shape))]
-        return self.move("PAD", x, [pads], [length + sum(pair) for length, pair in zip(x.shape, pads)])
+        shape = [length + sum(pair) for length, pair in zip(x.shape, pads)]
+        if all(max(pair) < length for length, pair in zip(x.shape, pads)) and self.pick(True, False):
+            return self.move("MIRROR_PAD", x, [pads], shape, "MirrorPad", mode=self.pick(0, 1))
+        return self.move("PAD", x, [pads], shape)
 
     def reshape(self, x: Tensor) -> Tensor:
         order = [0, *self.random.sample(range(1, len(x.shape)), len(x.shape) - 1)]
@@ -216,7 +233,11 @@ class Graph:
 
     def part(self, x: Tensor) -> Tensor:
         *lead, length = x.shape
-        cut, name = self.random.randrange(length), self.pick("SLICE", "GATHER", "SPLIT", "SPLIT_V", "UNPACK")
+        cut, name = self.random.randrange(length), self.pick("SLICE", "GATHER", "SPLIT", "SPLIT_V", "UNPACK", "TILE", "REVERSE_V2")
+        if name == "TILE":
+            return self.move(name, x, [[1] * len(lead) + [2]], [*lead, 2 * length])
+        if name == "REVERSE_V2":
+            return self.move(name, x, [[self.random.randint(1, len(lead))]], x.shape)
         if name == "GATHER":
             return self.move(name, x, [self.random.sample(range(length), cut + 1)], [*lead, cut + 1], "Gather", axis=len(lead))
         if name == "SPLIT" and length % 2 == 0:
@@ -245,26 +266,14 @@ class Graph:
             self.file.operator("QUANTIZE", [x], [y])
         elif y.grid:
             frames = self.file.codes(frames, y.grid)
+        # The least error may change an index, so it is only taken of the input itself, on a grid that gives ties too.
+        if len(shape) > 2 and self.is_float and self.random.random() < 0.04:
+            return self.file.contents(x, self.arg_max(y)), np.round(16 * frames) / 16
         for _ in range(self.random.randint(1, 6)):
-            layers = [
-                self.dense,
-                self.function,
-                self.function,
-                self.with_constant,
-                self.branch,
-                self.join,
-                self.pad,
-                self.reshape,
-            ]
-            layers += (
-                [self.strided_slice, self.part] + [self.mat_mul, self.lstm] * self.is_float + [self.reduce] * (len(y.shape) > 2)
-            )
-            images = [self.conv, self.depthwise, self.pool] * 3 + [
-                self.transposed_conv,
-                self.resize,
-                self.blocks,
-                self.excite,
-            ] * 2
+            layers = [self.dense, self.function, self.function, self.with_constant, self.branch, self.join, self.pad]
+            layers += [self.reshape, self.strided_slice, self.part, self.softmax]
+            layers += [self.mat_mul, self.lstm] * self.is_float + [self.reduce] * (len(y.shape) > 2)
+            images = [self.conv, self.depthwise, self.pool] * 3 + [self.transposed_conv, self.resize, self.blocks, self.excite] * 2
             if math.prod(y.shape) < 2000:
                 y = self.pick(*layers, *images * (len(y.shape) == 4))(y)
         if y.grid and float_ports:
