@@ -7,7 +7,7 @@ use crate::onnx::export::{FixedLayer, Frames, Writer};
 use crate::quantise::exact::{MAX_EXACT_MULTIPLIER, common_step};
 use crate::quantise::fuse::uniform;
 use crate::quantise::lower::{Lowering, View};
-use crate::quantise::rescale::Line;
+use crate::quantise::rescale::{Line, MAX_GAIN};
 use crate::quantise::target::Target;
 use crate::validate::{self, Check};
 use serde::{Deserialize, Serialize};
@@ -118,7 +118,7 @@ impl Lowering<'_> {
         let widest = operands.iter().map(|&input| self.format(input).bits()).max().unwrap_or(0);
         let most = (widest + guard.max(GUARD_BITS)).clamp(MAX_BITS, MAX_EXACT_BITS - 1);
         let mut unit = a.min(b) / f64::from(1 << guard);
-        while !fit(self, unit, most) {
+        while !fit(self, unit, most) || a.max(b) > MAX_GAIN * unit {
             unit *= 2.0;
         }
         (unit, false)
@@ -182,4 +182,23 @@ impl Lowering<'_> {
 fn tensors_of_different_sizes_add_up() {
     let sums = super::both_references(super::Float::Add, 2, [Shape::flat(2); 2], &[0.3, -0.5, 30.1, 7.7]);
     assert_eq!(sums, [0.3 + 30.1, -0.5 + 7.7]);
+}
+
+#[test]
+fn a_quantised_sum_stays_right_as_its_rescaling_widens() {
+    use crate::quantise::{Change, Meaning, Precision, Setting, calibrate::Calibration, random_frames};
+
+    let (shape, mut model) = (Shape::flat(16), crate::float::Model::new(Shape::flat(16)));
+    let codes = |scale| super::Float::Quantise(Format::new(8, true, scale, 3).into());
+    let operands = [0.018_288_8, 0.077_169_2].map(|it| model.push(it.to_string(), &[Tensor::INPUT], shape, codes(it)));
+    model.push("sum", &operands, shape, super::Float::Add);
+    model.then("codes", shape, codes(0.05));
+    let data = random_frames(shape, [-2.0, 2.0], 8);
+    let expected = crate::infer::Float::new(&model).outputs(&data);
+    let calibration = Calibration::new(&model, &data, &[Meaning::Values]).unwrap();
+    for bits in 10..=Setting::Rescaling.widest() {
+        let fixed = calibration.lower(&Precision::uniform(12), &[Change { setting: Setting::Rescaling, bits }]);
+        let found = crate::infer::Fixed::new(&fixed.unwrap().model).reals(&data);
+        assert!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 0.11), "{bits} bits");
+    }
 }

@@ -4,6 +4,8 @@ use super::exact::MAX_EXACT_MULTIPLIER;
 use crate::fixed::{Correction, Format, MAX_MULTIPLIER_BITS, Rescale, Rounding};
 
 const USUAL_MULTIPLIER_BITS: u32 = 16;
+/// A larger gain is cut down to this, since one step of the sum then saturates any usual output.
+pub const MAX_GAIN: f64 = 32768.0;
 const MAX_SHIFT: u32 = 40;
 /// A sum that moves its output by less than this many codes is left out.
 const NEGLIGIBLE: f64 = 1.0 / 256.0;
@@ -142,7 +144,7 @@ impl Rescaling {
         if line.is_negligible() {
             return self.always(line.offset);
         }
-        let (gain, most) = (line.gain.clamp(-32768.0, 32768.0), self.multiplier_bits.max(USUAL_MULTIPLIER_BITS));
+        let (gain, most) = (line.gain.clamp(-MAX_GAIN, MAX_GAIN), self.multiplier_bits.max(USUAL_MULTIPLIER_BITS));
         let real = |(multiplier, shift): (i64, u32)| multiplier as f64 / f64::from(shift).exp2();
         let (multiplier, shift) = (1..most)
             .map(|bits| approximate(gain, bits, f64::round))
