@@ -35,17 +35,17 @@ def sliding(window: Json) -> dict[str, Any]:
 
 def build(architecture: Json) -> nn.Module:
     layers: list[nn.Module] = []
-    shape = architecture["input"]
+    shape = architecture["inputs"][0]["shape"]
     for node in architecture["nodes"]:
         outputs = node["shape"]["channels"]
         match node["op"]:
-            case {"Conv": conv}:
-                layers.append(nn.Conv2d(shape["channels"], outputs, groups=conv["groups"], **sliding(conv["window"])))
-            case {"MaxPool": pool}:
-                layers.append(nn.MaxPool2d(**sliding(pool["window"])))
-            case {"Dense": _}:
+            case {"Weighted": {"window": None}}:
                 layers += [nn.Flatten(), nn.Linear(shape["height"] * shape["width"] * shape["channels"], outputs)]
-            case {"Activation": "Relu"}:
+            case {"Weighted": conv}:
+                layers.append(nn.Conv2d(shape["channels"], outputs, groups=conv["groups"], **sliding(conv["window"])))
+            case {"Frozen": {"MaxPool": pool}}:
+                layers.append(nn.MaxPool2d(**sliding(pool["window"])))
+            case {"Frozen": {"Activation": "Relu"}}:
                 layers.append(nn.ReLU(inplace=True))
             case other:
                 raise ValueError(f"no PyTorch layer for {other}")
@@ -78,7 +78,7 @@ def trainer(network: nn.Module, mode: str) -> tuple[Callable[[Tensor, Tensor], N
 def images_per_second(architecture: Json, mode: str) -> float:
     """The best of three rounds of a second, on one batch that is already in memory."""
     step, _ = trainer(build(architecture), mode)
-    shape = architecture["input"]
+    shape = architecture["inputs"][0]["shape"]
     x = torch.rand(BATCH, shape["height"], shape["width"], shape["channels"]).permute(0, 3, 1, 2)
     y = torch.randint(architecture["nodes"][-1]["shape"]["channels"], (BATCH,))
     step(x, y)

@@ -37,6 +37,7 @@ pub fn random_frames(network: &Architecture, frames: usize) -> Dataset {
         values: bytes.into(),
         labels,
         classes: (0..classes).map(|class| class.to_string()).collect(),
+        targets: None,
     }
 }
 

@@ -1,7 +1,7 @@
 //! A spec's data as its network gets it, written out for other tools.
 
 use crate::error::{At, Error, Result};
-use crate::figures::{Figure, Tile, csv, sheet};
+use crate::figures::{Figure, Tile, csv, sheet, sheets};
 use crate::folder::{self, Inputs, Stage};
 use crate::model::Sensing;
 use crate::progress::Progress;
@@ -24,8 +24,8 @@ pub fn publish(spec: &Spec, root: &Path, progress: &dyn Progress) -> Result<Stri
     data.check_repeats()?;
     let is_sensed = Sensing::sensor(spec).is_some();
     let classes = data.test.classes.iter().enumerate().map(|(label, name)| vec![label.to_string(), name.clone()]);
-    let mut files =
-        vec![("classes.csv".into(), csv([vec!["label".into(), "class".into()]].into_iter().chain(classes)))];
+    let classes = ("classes.csv".into(), csv([vec!["label".into(), "class".into()]].into_iter().chain(classes)));
+    let mut files = Vec::from_iter(data.train.labels.is_some().then_some(classes));
     files.extend(contact_sheet(&data.train).files("contact_sheet"));
     if let Some((sensor, shown)) = sensing.settle(None, &mut data, ["data_kernel", "data_kernel_levels.csv"])? {
         files.extend(shown);
@@ -47,8 +47,15 @@ pub fn publish(spec: &Spec, root: &Path, progress: &dyn Progress) -> Result<Stri
     Ok(format!("{} training and {} test frames of {}{kind}", data.train.frames(), data.test.frames(), data.train.shape))
 }
 
-/// The first frames of each class, a class to a column.
+/// The first frames of each class, a class to a column; or the first frames above their targets.
 fn contact_sheet(set: &Dataset) -> Figure {
+    if let Some(targets) = &set.targets {
+        let [frames, targets] = [set, targets].map(|set| {
+            let tile = |frame| Tile { caption: String::new(), shape: set.shape, values: set.frame(frame) }.reduced();
+            Vec::from_iter((0..set.frames().min(SHEET_ROWS)).map(tile))
+        });
+        return sheets(&[("Frames", &frames), ("Targets", &targets)], SHEET_ROWS);
+    }
     let labels = set.labels.as_deref().unwrap_or_default();
     let of_class =
         |class: usize| Vec::from_iter((0..labels.len()).filter(|&at| labels[at] as usize == class).take(SHEET_ROWS));

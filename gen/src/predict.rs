@@ -3,7 +3,7 @@
 use crate::error::{Error, Result};
 use crate::hardware::Hardware;
 use crate::link::Connection;
-use crate::model::Models;
+use crate::model::{Errors, Models};
 use crate::progress::Progress;
 use std::io::{self, Seek, Write};
 use std::path::Path;
@@ -27,6 +27,8 @@ pub struct Prediction {
     pub outputs: Vec<OutputArray>,
     /// If the frames have labels.
     pub accuracy: Option<f64>,
+    /// If they have a regression's targets.
+    pub errors: Option<Errors>,
     /// How many input values saturate.
     pub saturated_inputs: usize,
 }
@@ -60,6 +62,7 @@ pub fn run(models: Models<'_>, frames: Frames<'_>, engine: Engine<'_>, progress:
         Engine::Fixed => infer::Fixed::new(fixed).reals(&data),
         Engine::Board(hardware, port) => on_board(port, hardware, fixed, &data, progress)?,
     };
+    let errors = data.targets.as_ref().map(|targets| Errors::of(&values, targets, summary.peak()));
     let size = float.output_frame().elements();
     let array = |port: usize, dims: &[usize], values| OutputArray {
         name: float.outputs[port].name.clone(),
@@ -75,7 +78,7 @@ pub fn run(models: Models<'_>, frames: Frames<'_>, engine: Engine<'_>, progress:
         (infer::predictions(&values, size), arrays.collect())
     };
     let accuracy = data.labels.as_ref().map(|labels| infer::accuracy(&classes, labels));
-    Ok(Prediction { outputs, accuracy, saturated_inputs })
+    Ok(Prediction { outputs, accuracy, errors, saturated_inputs })
 }
 
 fn on_board(

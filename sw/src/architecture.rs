@@ -1,7 +1,8 @@
 //! A network before training: its layers and shapes, with no weights.
 
 use crate::float;
-use crate::graph::Graph;
+use crate::graph::{Graph, Shape};
+use crate::ops::Layout;
 use crate::window::Window;
 use serde::{Deserialize, Serialize};
 
@@ -39,13 +40,26 @@ pub enum Layer<W = Weighted, N = ()> {
     Add {
         bits: u32,
     },
-    /// A pool, an activation, an affine map or a quantiser: an operator with nothing to learn.
+    /// An operator with nothing to learn: a pool, an activation, an affine map, a quantiser, upsampling, or a layout that
+    /// takes no element twice.
     Frozen(float::Op),
 }
 
 impl Layer {
     pub fn conv(window: Window, groups: usize, bits: Bits) -> Self {
         Self::Weighted(Weighted { window: Some(window), groups, bits })
+    }
+
+    /// The layer that spreads each pixel of `from` over a block of so many rows and columns, and the shape that it gives.
+    pub fn depth_to_space(from: Shape, [rows, columns]: [usize; 2]) -> (Self, Shape) {
+        let to = Shape::new(from.height * rows, from.width * columns, from.channels / (rows * columns));
+        let source = |at: usize| {
+            let (row, column) = (at / to.channels / to.width, at / to.channels % to.width);
+            let (pixel, part) = (row / rows * from.width + column / columns, row % rows * columns + column % columns);
+            pixel * from.channels + part * to.channels + at % to.channels
+        };
+        let layout = Layout::Reorder { sources: (0..to.elements()).map(|at| source(at) as u32).collect() };
+        (Self::Frozen(float::Op::Layout(layout)), to)
     }
 
     pub fn dense(bits: Bits) -> Self {

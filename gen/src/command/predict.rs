@@ -4,7 +4,7 @@ use super::console::{self, Console};
 use std::path::PathBuf;
 use systole::Result;
 use systole::predict::Prediction;
-use systole::report::{percent, saturation};
+use systole::report::{saturation, score};
 use systole::stages::{self, Predictor};
 
 #[derive(clap::Args)]
@@ -28,10 +28,10 @@ pub struct Args {
 
 pub fn run(Args { folder, data, output, float, port }: Args) -> Result<()> {
     let predictor = port.map_or(if float { Predictor::Float } else { Predictor::Fixed }, Predictor::Board);
-    let Prediction { outputs, accuracy, saturated_inputs } =
+    let Prediction { outputs, accuracy, errors, saturated_inputs } =
         stages::predict(&folder, &data, &predictor, &output, &Console::default())?;
     let dims = Vec::from_iter(outputs.iter().map(|output| format!("{:?}", output.dims))).join(" and ");
-    let accuracy = accuracy.map_or(String::new(), |accuracy| format!("; accuracy {}", percent(accuracy)));
+    let score = score(accuracy, errors.as_ref());
     let saturated = if saturated_inputs > 0 { format!("\n{}", saturation(saturated_inputs)) } else { String::new() };
-    console::print(&format!("Wrote {dims} outputs to {}{accuracy}{saturated}", output.display()))
+    console::print(&format!("Wrote {dims} outputs to {}{score}{saturated}", output.display()))
 }

@@ -10,7 +10,7 @@ use sw::quantise;
 use sw::{fixed, float};
 
 impl Models<'_> {
-    /// Frames as the network takes them. Labels that are not the network's classes are left out.
+    /// Frames as the network takes them. Labels that are not the network's classes are left out, as are targets that it could not give.
     pub fn read(self, frames: Frames<'_>) -> Result<Dataset> {
         let Self { float, summary, .. } = self;
         let frame = summary.sensor.as_ref().map_or(float.frame(), |sensor| sensor.array);
@@ -21,9 +21,10 @@ impl Models<'_> {
         if summary.training.is_none() && first.images && is_numbered && !summary.schema.classes_listed {
             first.check_order(&summary.classes)?;
         }
+        let targets = first.take_targets(float.output_frame()).ok();
         match &summary.sensor {
             Some(sensor) if !first.codes => Ok(sensor.play(inputs.remove(0), &summary.classes)?),
-            _ => to_dataset(inputs, float, &summary.layouts, &summary.classes),
+            _ => Ok(Dataset { targets, ..to_dataset(inputs, float, &summary.layouts, &summary.classes)? }),
         }
     }
 

@@ -5,6 +5,7 @@ mod fixed_point;
 mod frames;
 mod import;
 mod port;
+mod regression;
 mod score;
 mod sensing;
 mod train;
@@ -12,6 +13,8 @@ mod train;
 pub use cost::{Costs, macs};
 pub use fixed_point::Fidelity;
 pub use port::{ByChannel, Port, Streams};
+pub(crate) use regression::Squares;
+pub use regression::{Errors, Regression};
 pub use score::Accuracy;
 pub(crate) use sensing::Sensing;
 
@@ -25,7 +28,7 @@ use sw::data::{Dataset, Provenance, Schema};
 use sw::onnx::Ports;
 use sw::quantise::{self, LayerError, Meaning, Precision};
 use sw::sensor::Programmed;
-use sw::train::{Epoch, Fit};
+use sw::train::{Epoch, Fit, Loss};
 use sw::{fixed, float, infer};
 
 /// A network in float and in fixed point, its test set, and how well it does there.
@@ -72,6 +75,9 @@ pub struct Summary {
     pub data: Data,
     /// On the whole test set, if it has labels.
     pub accuracy: Option<Accuracy>,
+    /// On the whole test set, if it has targets.
+    #[serde(default)]
+    pub regression: Option<Regression>,
     pub training: Option<Training>,
     /// Of one inference, if there is a sensor.
     pub cost: Option<Costs>,
@@ -113,6 +119,8 @@ pub enum Calibration {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Training {
+    #[serde(default)]
+    pub loss: Loss,
     pub images_per_second: f64,
     pub quantisation_aware: bool,
     pub fit: Fit,
@@ -136,6 +144,13 @@ struct FloatNetwork {
     provenance: Provenance,
     training: Option<Training>,
     files: Vec<(String, String)>,
+}
+
+impl Summary {
+    /// What PSNR is against, if the outputs are images.
+    pub(crate) fn peak(&self) -> Option<f64> {
+        self.regression.as_ref()?.peak
+    }
 }
 
 impl FloatNetwork {
@@ -177,9 +192,16 @@ pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> 
     } = network;
     let quantisation = quantise::measure(&float, &fixed, &test);
 
+    let outputs = || score::outputs(&float, &fixed, &test);
+    let regression = test.targets.as_ref().map(|targets| {
+        let outputs = outputs();
+        let regression = Regression::new(provenance.schema.targets.as_deref().unwrap_or_default(), targets, &outputs);
+        files.extend(regression.figures(&test, targets, &outputs[1]));
+        regression
+    });
     let accuracy = test.labels.as_ref().map(|labels| {
-        let outputs = [infer::Float::new(&float).outputs(&test), infer::Fixed::new(&fixed).reals(&test)];
-        let [by_float, by_fixed] = outputs.map(|outputs| infer::predictions(&outputs, float.output_frame().elements()));
+        let [by_float, by_fixed] =
+            outputs().map(|outputs| infer::predictions(&outputs, float.output_frame().elements()));
         files.extend(score::figures(&test, labels, &by_fixed));
         Accuracy { float: infer::accuracy(&by_float, labels), fixed: infer::accuracy(&by_fixed, labels) }
     });
@@ -200,6 +222,7 @@ pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> 
         },
         schema: provenance.schema,
         accuracy,
+        regression,
         training,
         quantisation,
         warnings: fidelity.iter().filter_map(Fidelity::loss).collect(),
@@ -240,6 +263,7 @@ pub fn inputs(spec: &Spec) -> String {
         files.push(fingerprint::of(&Vec::from_iter(digests)));
     }
     files.extend(spec.keep_softmax.then(|| "softmax".into()));
+    files.extend(spec.data.iter().filter_map(|data| data.targets.as_ref()).map(fingerprint::of));
     let data = spec
         .data
         .as_ref()

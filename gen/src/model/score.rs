@@ -19,9 +19,14 @@ impl Accuracy {
     pub fn measure(float: &float::Model, fixed: &fixed::Model, test: &Dataset) -> Option<Self> {
         let labels = test.labels.as_ref()?;
         let score = |outputs: Vec<f32>| infer::accuracy(&infer::predictions(&outputs, test.classes.len()), labels);
-        let (float, fixed) = (infer::Float::new(float).outputs(test), infer::Fixed::new(fixed).reals(test));
-        Some(Self { float: score(float), fixed: score(fixed) })
+        let [float, fixed] = outputs(float, fixed, test).map(score);
+        Some(Self { float, fixed })
     }
+}
+
+/// The real outputs of both models.
+pub(super) fn outputs(float: &float::Model, fixed: &fixed::Model, test: &Dataset) -> [Vec<f32>; 2] {
+    [infer::Float::new(float).outputs(test), infer::Fixed::new(fixed).reals(test)]
 }
 
 /// The confusion matrices, the recall of each class, and the first misclassified frames if there are any.

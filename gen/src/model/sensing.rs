@@ -31,7 +31,11 @@ impl Sensing {
         let source = source(spec)?;
         let (array, classes, seed) = (layers.array, layers.classes(), layers.recipe.seed);
         let Some(sensor) = &Self::sensor(spec) else {
-            return Ok((Self { experiment: None, front_end: None }, acquire(source, None, array, classes, seed)?));
+            let data = match layers.recipe.is_regression() {
+                true => source.frames_with_targets(array, layers.architecture.output_frame(), seed)?,
+                false => acquire(source, None, array, classes, seed)?,
+            };
+            return Ok((Self { experiment: None, front_end: None }, data));
         };
         let experiment = Experiment::new(source, sensor, array, classes, seed)?;
         let data = sensor.program(array).map_or_else(|| experiment.currents(), |matrix| experiment.codes(&matrix))?;

@@ -23,8 +23,9 @@ pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: 
     let input_bits = spec.precision.input.unwrap_or(DEFAULT_BITS);
     let options = Options { input_bits, front_end, checkpoint, groups: provenance.groups.clone() };
     let trained = sw::train::train(architecture, recipe, train, test, &options, |epoch: &Epoch| {
-        let (loss, accuracy) = (epoch.train.loss, 100.0 * epoch.test.accuracy);
-        progress.advance(epoch.epoch, &format!("loss {loss:.4}, test accuracy {accuracy:.2}%"));
+        let Score { loss, accuracy } = epoch.test;
+        let test = accuracy.map_or(format!("loss {loss:.4}"), |accuracy| format!("accuracy {:.2}%", 100.0 * accuracy));
+        progress.advance(epoch.epoch, &format!("loss {:.4}, test {test}", epoch.train.loss));
     })
     .map_err(|error| match error {
         sw::train::Error::Checkpoint { .. } => Error::io(std::io::ErrorKind::Other, error),
@@ -47,10 +48,20 @@ pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: 
         train: Some(train),
         test,
         has_data: true,
-        meanings: vec![Meaning::Scores { classes: layers.classes() }],
+        meanings: vec![if recipe.is_regression() {
+            Meaning::Values
+        } else {
+            Meaning::Scores { classes: layers.classes() }
+        }],
         softmax: layers.softmax,
         provenance,
-        training: Some(Training { images_per_second, quantisation_aware, fit, history }),
+        training: Some(Training {
+            loss: recipe.loss.unwrap_or_default(),
+            images_per_second,
+            quantisation_aware,
+            fit,
+            history,
+        }),
         files,
     })
 }
@@ -68,11 +79,13 @@ fn curves(history: &[Epoch], chance: f64) -> Vec<(String, String)> {
         curves.into_iter().filter(|(_, values)| !values.is_empty()).collect::<Vec<_>>()
     };
     let rates = history.iter().map(|epoch| epoch.learning_rate.into()).collect();
-    [
-        by_epoch(Axis::linear("Cross-entropy loss (nats)"), &sets(|score| score.loss)).files("figures/loss"),
-        by_epoch(Axis::linear("Accuracy (%)").with_chance(100.0 * chance), &sets(|score| 100.0 * score.accuracy))
-            .files("figures/accuracy"),
-        by_epoch(Axis::log("Learning rate"), &[("", rates)]).files("figures/learning_rate"),
-    ]
-    .concat()
+    let mut files = by_epoch(Axis::log("Learning rate"), &[("", rates)]).files("figures/learning_rate").to_vec();
+    let mut loss = Axis::log("Mean squared error / variance");
+    if history[0].train.accuracy.is_some() {
+        let accuracy = Axis::linear("Accuracy (%)").with_chance(100.0 * chance);
+        files.extend(by_epoch(accuracy, &sets(|score| 100.0 * score.merit())).files("figures/accuracy"));
+        loss = Axis::linear("Cross-entropy loss (nats)");
+    }
+    files.extend(by_epoch(loss, &sets(|score| score.loss)).files("figures/loss"));
+    files
 }

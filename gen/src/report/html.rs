@@ -40,7 +40,7 @@ pub fn page(report: &Report, svg: &Figures<'_>) -> String {
                     h2 { "Training" }
                     p {
                         "Trained to epoch " (training.history.len()) " at " (rate(training.images_per_second)) " images/s"
-                        @if training.quantisation_aware { ", quantisation-aware" } ". " (training.fit)
+                        @if training.quantisation_aware { ", quantisation-aware" } ". " (training.fit.describe(training.loss))
                     }
                     (figures(svg, &[("loss", ""), ("accuracy", ""), ("learning_rate", "")]))
                 }
@@ -52,6 +52,15 @@ pub fn page(report: &Report, svg: &Figures<'_>) -> String {
                         ("recall", "The share of each class's test frames that fixed point names correctly."),
                         ("misclassified", "The first misclassified frames: the true class, and the one given."),
                     ]))
+                }
+                @if let Some(regression) = &report.regression {
+                    h2 { "Test set" }
+                    p {
+                        "The outputs of fixed point, and their targets."
+                        @if let Some(peak) = regression.peak { " PSNR is against a peak of " (peak) "." }
+                        @if let Some(each) = regression.by_target() { " " (each) "." }
+                    }
+                    (figures(svg, &Vec::from_iter(svg.keys().filter(|stem| stem.starts_with("outputs")).map(|&stem| (stem, "")))))
                 }
                 @if svg.contains_key("kernel") {
                     h2 { "Sensor" }
@@ -83,6 +92,9 @@ fn cards(report: &Report) -> Markup {
         div.cards {
             @if let (Some(float), Some(fixed)) = (report.accuracy.float, report.accuracy.fixed) {
                 (card("", percent(fixed), format!("in fixed point on {}; float {}", text::scored_frames(report), percent(float))))
+            }
+            @if let Some(regression) = &report.regression {
+                (card("", regression.fixed.to_string(), format!("in fixed point on {}; float {}", text::scored_frames(report), regression.float)))
             }
             @match report.fidelity.as_ref().map(|fidelity| fidelity.holds) {
                 Some(true) => (card("good", "Follows float".into(), "fixed point passes its check".into())),

@@ -6,10 +6,10 @@ mod numbers;
 mod text;
 
 pub use numbers::percent;
-pub use text::{plan_table, saturation, summary, synthesis_table, table};
+pub use text::{plan_table, saturation, score, summary, synthesis_table, table};
 
 use crate::hardware::Hardware;
-use crate::model::{Costs, Data, Fidelity, Streams, Summary, Training};
+use crate::model::{Costs, Data, Fidelity, Regression, Streams, Summary, Training};
 use crate::simulation::Simulation;
 use crate::synth::Synthesis;
 use serde::Serialize;
@@ -28,6 +28,8 @@ pub struct Report {
     pub streams: Streams,
     pub classes: Vec<String>,
     pub accuracy: Accuracy,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub regression: Option<Regression>,
     pub fidelity: Option<Fidelity>,
     pub softmax_left_out: bool,
     pub warnings: Vec<String>,
@@ -62,6 +64,7 @@ impl Report {
             classes,
             data,
             accuracy,
+            regression,
             training,
             quantisation,
             fidelity,
@@ -84,6 +87,7 @@ impl Report {
                 fixed: accuracy.map(|accuracy| accuracy.fixed),
                 hardware: simulation.as_ref().and_then(|simulation| simulation.accuracy),
             },
+            regression,
             fidelity,
             softmax_left_out,
             warnings,

@@ -3,7 +3,7 @@
 use super::Report;
 use super::numbers::{count, percent, rate, usage};
 use crate::hardware::Hardware;
-use crate::model::{Calibration, Fidelity};
+use crate::model::{Calibration, Errors, Fidelity, Regression};
 use crate::synth::Synthesis;
 use hw::cost::Resources;
 use hw::target::Target;
@@ -119,6 +119,12 @@ pub fn saturation(values: usize) -> String {
     format!("{} input values lie outside the port's range, and saturate", count(values))
 }
 
+/// How some outputs compare with their labels or targets, as the end of a sentence.
+pub fn score(accuracy: Option<f64>, errors: Option<&Errors>) -> String {
+    let accuracy = accuracy.map(|accuracy| format!("; accuracy {}", percent(accuracy)));
+    accuracy.or(errors.map(|errors| format!("; {errors}"))).unwrap_or_default()
+}
+
 /// Says how many test frames are not held out, if any.
 pub fn repeats(report: &Report) -> Option<String> {
     let (repeated, frames) = (report.data.repeated_frames.filter(|&repeated| repeated > 0)?, report.data.test_frames);
@@ -131,11 +137,18 @@ pub fn summary(report: &Report) -> String {
         let (float, fixed) = (percent(float), percent(fixed));
         lines.push(("accuracy", format!("float {float}, fixed point {fixed} on {}", scored_frames(report))));
     }
+    if let Some(regression @ Regression { float, fixed, .. }) = &report.regression {
+        lines.push(("error", format!("float {float}, fixed point {fixed} on {}", scored_frames(report))));
+        lines.extend(regression.by_target().map(|line| ("by target", line)));
+    }
     lines.extend(repeats(report).map(|line| ("data", line)));
     lines.push(("check", fidelity(report)));
     lines.extend(report.softmax_left_out.then(|| ("output", SOFTMAX.into())));
     lines.push(match &report.training {
-        Some(training) => ("training", format!("{} images/s. {}", rate(training.images_per_second), training.fit)),
+        Some(training) => (
+            "training",
+            format!("{} images/s. {}", rate(training.images_per_second), training.fit.describe(training.loss)),
+        ),
         None => ("scales", calibration(report)),
     });
     lines.extend(report.cost.iter().flat_map(super::cost::lines));
@@ -143,10 +156,9 @@ pub fn summary(report: &Report) -> String {
         lines.extend([("hardware", speed(hardware)), ("estimate", size(hardware))]);
     }
     if let Some(simulation) = &report.simulation {
-        let accuracy =
-            simulation.accuracy.map_or(String::new(), |accuracy| format!("; accuracy {}", percent(accuracy)));
+        let score = score(simulation.accuracy, simulation.errors.as_ref());
         let verdict = format!(
-            "{} frames, {} mismatches with the integer reference{accuracy}",
+            "{} frames, {} mismatches with the integer reference{score}",
             count(simulation.frames),
             simulation.mismatches
         );

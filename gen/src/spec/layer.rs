@@ -32,10 +32,27 @@ pub enum LayerEntry {
     Flatten(NoOptions),
     /// Adds the output of some layers to their input.
     Residual(Residual),
+    /// Joins the channels of some layers' output and of their input, as in a U-Net.
+    #[serde(alias = "concatenate")]
+    Concat(Residual),
+    /// Repeats each pixel.
+    #[serde(alias = "up_sampling")]
+    Upsample(Enlarge),
+    /// Spreads each pixel's channels over a block of pixels, in TensorFlow's order.
+    DepthToSpace(Enlarge),
 }
 
 fn allow_bare_names(schema: &mut schemars::Schema) {
-    let names = ["max_pool", "average_pool", "global_max_pool", "global_average_pool", "batch_norm", "flatten"];
+    let names = [
+        "max_pool",
+        "average_pool",
+        "global_max_pool",
+        "global_average_pool",
+        "batch_norm",
+        "flatten",
+        "upsample",
+        "depth_to_space",
+    ];
     if let Some(serde_json::Value::Array(forms)) = schema.get_mut("oneOf") {
         forms.push(serde_json::json!({"description": "A layer with its default options.", "enum": names}));
     }
@@ -130,6 +147,15 @@ pub struct Pool {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+pub struct Enlarge {
+    /// The factor by which the height and the width grow; 2 by default.
+    #[serde(alias = "block_size")]
+    pub size: Option<Pair>,
+    pub name: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub struct Dropout {
     /// The share of values that are dropped, from 0 to below 1.
     pub rate: f32,
@@ -142,7 +168,7 @@ pub struct Residual {
     /// Layers on the skip path, which bring it to the shape of the main one.
     #[serde(default)]
     pub shortcut: Vec<LayerEntry>,
-    /// Applied to the sum.
+    /// Applied to the result.
     pub activation: Option<Activation>,
     pub name: Option<String>,
 }

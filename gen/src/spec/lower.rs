@@ -2,12 +2,12 @@
 
 use super::file::{LayerHardware, LayerPrecision};
 use super::key::{Key, Mistake, suggestion};
-use super::layer::{Activation, LayerEntry, Padding, PaddingRule, Pair, Pool, Residual, Shared};
+use super::layer::{Activation, Enlarge, LayerEntry, Padding, PaddingRule, Pair, Pool, Residual, Shared};
 use std::collections::BTreeMap;
 use sw::architecture::{Architecture, Bits, Layer as Op};
 use sw::float;
 use sw::graph::{Shape, Tensor};
-use sw::ops::{AveragePool, MaxPool};
+use sw::ops::{AveragePool, Layout, MaxPool, Resize};
 use sw::window::{Axis, Window};
 
 pub const MAX_SIDE: usize = 16_384;
@@ -29,7 +29,7 @@ pub struct Overrides {
 pub fn lower(
     layers: &[LayerEntry],
     input: Shape,
-    bits: Bits,
+    (bits, regression): (Bits, bool),
     overrides: &mut Overrides,
 ) -> Result<(Architecture, bool), Mistake> {
     let key = Key::parse("layers");
@@ -44,11 +44,15 @@ pub fn lower(
     };
     let output = lowering.chain(layers, &key, Tensor::INPUT)?;
     let shape = lowering.graph.shape(output);
-    if lowering.weights == 0 || shape.pixels() != 1 || shape.channels < 2 {
-        let last = layers.len().checked_sub(1).map_or(key.clone(), |last| key.index(last));
+    let last = layers.len().checked_sub(1).map_or(key.clone(), |last| key.index(last));
+    if regression && lowering.weights == 0 {
+        return Err(last.mistake("the network has no weights to train"));
+    } else if let Some(softmax) = lowering.softmax.as_ref().filter(|_| regression) {
+        return Err(softmax.mistake("softmax is for a classifier, and this is a regression"));
+    } else if !regression && (lowering.weights == 0 || shape.pixels() != 1 || shape.channels < 2) {
         return Err(last
             .mistake(format!("the network ends in {shape} values, and a classifier needs one score for each class"))
-            .help("end with `- dense: {units: N}`, where N is the number of classes, at least 2"));
+            .help("end with `- dense: {units: N}`, where N is the number of classes, at least 2; a regression needs `training.loss: mean_squared_error`"));
     }
     lowering.check_overrides()?;
     Ok((lowering.graph, lowering.softmax.is_some()))
@@ -130,6 +134,13 @@ impl Lowering<'_> {
             }
             LayerEntry::Flatten(_) => Ok(input),
             LayerEntry::Residual(block) => self.residual(&at.field("residual"), block, input),
+            LayerEntry::Concat(block) => self.concat(&at.field("concat"), block, input),
+            LayerEntry::Upsample(layer) => {
+                let ([rows, columns], shape) = enlarged(&at.field("upsample"), shape, layer)?;
+                let name = self.name("upsample", &layer.name);
+                self.push(at, name, &[input], shape, Op::Frozen(float::Op::Resize(Resize { rows, columns })))
+            }
+            LayerEntry::DepthToSpace(layer) => self.depth_to_space(&at.field("depth_to_space"), layer, input),
         }
     }
 
@@ -245,12 +256,43 @@ impl Lowering<'_> {
         self.push(key, name, &[input], self.graph.shape(input), Op::Frozen(float::Op::Activation(function)))
     }
 
-    fn residual(&mut self, key: &Key, block: &Residual, input: Tensor) -> Result<Tensor, Mistake> {
+    fn depth_to_space(&mut self, key: &Key, layer: &Enlarge, input: Tensor) -> Result<Tensor, Mistake> {
+        let from = self.graph.shape(input);
+        let ([rows, columns], _) = enlarged(key, from, layer)?;
+        if !from.channels.is_multiple_of(rows * columns) {
+            let message = format!("its input's {} channels do not fill blocks of {rows}x{columns}", from.channels);
+            return Err(key
+                .mistake(message)
+                .help(format!("give the layer before a multiple of {} filters", rows * columns)));
+        }
+        let (name, (op, shape)) = (self.name("depth_to_space", &layer.name), Op::depth_to_space(from, [rows, columns]));
+        self.push(key, name, &[input], shape, op)
+    }
+
+    /// The ends of a block's main path and of its skip path.
+    fn paths(&mut self, key: &Key, kind: &str, block: &Residual, input: Tensor) -> Result<[Tensor; 2], Mistake> {
         let main = self.chain(&block.layers, &key.field("layers"), input)?;
         if main == input {
-            return Err(key.field("layers").mistake("a residual block needs a layer"));
+            return Err(key.field("layers").mistake(format!("a {kind} block needs a layer")));
         }
-        let skip = self.chain(&block.shortcut, &key.field("shortcut"), input)?;
+        Ok([main, self.chain(&block.shortcut, &key.field("shortcut"), input)?])
+    }
+
+    fn concat(&mut self, key: &Key, block: &Residual, input: Tensor) -> Result<Tensor, Mistake> {
+        let ends = self.paths(key, "concat", block, input)?;
+        let [main, skipped] = ends.map(|end| self.graph.shape(end));
+        if (main.height, main.width) != (skipped.height, skipped.width) {
+            let help = "use `padding: same` inside, and undo each pool with an `upsample`, on sides that it divides";
+            return Err(key.mistake(format!("its layers give {main}, which cannot be joined to {skipped}")).help(help));
+        }
+        let (name, shape) =
+            (self.name("concat", &block.name), Shape { channels: main.channels + skipped.channels, ..main });
+        let joined = self.push(key, name.clone(), &ends, shape, Op::Frozen(float::Op::Layout(Layout::Concat)))?;
+        self.activation(&key.field("activation"), format!("{name}_activation"), joined, block.activation)
+    }
+
+    fn residual(&mut self, key: &Key, block: &Residual, input: Tensor) -> Result<Tensor, Mistake> {
+        let [main, skip] = self.paths(key, "residual", block, input)?;
         let (shape, skipped) = (self.graph.shape(main), self.graph.shape(skip));
         if shape != skipped {
             let (filters, stride) = (shape.channels, self.graph.shape(input).height.div_ceil(shape.height));
@@ -267,6 +309,15 @@ impl Lowering<'_> {
 
 fn output(window: Window, input: Shape, channels: usize) -> Shape {
     window.output(input, channels).expect("the window was checked against its input")
+}
+
+/// A layer's factors, and `input` grown by them.
+fn enlarged(key: &Key, input: Shape, layer: &Enlarge) -> Result<([usize; 2], Shape), Mistake> {
+    let [rows, columns] = layer.size.map_or([2; 2], Pair::each);
+    let most = |side: usize| MAX_WINDOW.min(MAX_SIDE / side).max(1);
+    let rows = key.field("size").bounded(rows, 1..=most(input.height))?;
+    let columns = key.field("size").bounded(columns, 1..=most(input.width))?;
+    Ok(([rows, columns], Shape::new(input.height * rows, input.width * columns, input.channels)))
 }
 
 fn pool_window(key: &Key, input: Shape, pool: &Pool) -> Result<Window, Mistake> {

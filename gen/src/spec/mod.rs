@@ -24,7 +24,7 @@ use sw::graph::Shape;
 use sw::onnx::Preprocessing;
 use sw::quantise::{self, DEFAULT_BITS, Precision};
 use sw::sensor::{Levels, Sensor};
-use sw::train::{Recipe, is_quantisation_aware};
+use sw::train::{Loss, Recipe, is_quantisation_aware};
 
 /// Leaves room for the layers' names in the names of files.
 const MAX_NAME: usize = 64;
@@ -118,6 +118,22 @@ impl Spec {
             data.check().map_err(within("data"))?;
             data.resolve(folder);
         }
+        if data.as_ref().is_some_and(|data| data.targets.is_some()) && file.model.is_none() {
+            let loss = *file.training.get_or_insert_default().loss.get_or_insert(Loss::MeanSquaredError);
+            forbid(
+                [("data.targets", loss != Loss::MeanSquaredError)],
+                "this is for a regression, and the loss is a classifier's",
+            )?;
+        }
+        if file.training.as_ref().is_some_and(Recipe::is_regression) {
+            let for_classes = [
+                ("sensor", file.sensor.is_some()),
+                ("data.motion", data.as_ref().is_some_and(|data| data.motion.is_some())),
+                ("data.classes", data.as_ref().is_some_and(|data| data.classes.is_some())),
+                ("hardware.output", hardware.output == Some(OutputKind::Class)),
+            ];
+            forbid(for_classes, "this is for a classifier, and the loss is a regression's")?;
+        }
         let mut sources = vec![path.to_owned()];
         if let Some(Levels::File(levels)) = file.sensor.as_ref().map(|sensor| &sensor.levels) {
             sources.push(folder.join(levels));
@@ -202,9 +218,10 @@ impl Layers {
         recipe.check().map_err(within("training"))?;
 
         let input = sensor.as_ref().map_or(array, |sensor| sensor.output(array));
-        let (architecture, softmax) = lower::lower(&layers, input, bits, overrides)?;
+        let (architecture, softmax) = lower::lower(&layers, input, (bits, recipe.is_regression()), overrides)?;
         let behind = |other: Sensor| {
-            let (network, _) = lower::lower(&layers, other.output(array), bits, &mut Overrides::default()).ok()?;
+            let (network, _) =
+                lower::lower(&layers, other.output(array), (bits, false), &mut Overrides::default()).ok()?;
             Some((other, network))
         };
         let conventional =
@@ -231,18 +248,19 @@ impl Layers {
 impl ModelFile {
     fn new(path: PathBuf, file: File, data: Option<&Source>) -> Result<Self, Mistake> {
         let Input { height, width, channels, scale, offset, range, size } = file.input.unwrap_or_default();
-        forbid(
-            [("input.height", height.is_some()), ("input.width", width.is_some())],
-            "this is for a network to train; the size of a `model` is set by `size: [HEIGHT, WIDTH]`",
-        )?;
         let for_layers = [
             ("layers", file.layers.is_some()),
             ("training", file.training.is_some()),
             ("sensor", file.sensor.is_some()),
             ("input.channels", channels.is_some()),
+            ("data.targets", data.is_some_and(|data| data.targets.is_some())),
             ("data.motion", data.is_some_and(|data| data.motion.is_some())),
         ];
         forbid(for_layers, "this is for a network to train, and `model` is trained already")?;
+        forbid(
+            [("input.height", height.is_some()), ("input.width", width.is_some())],
+            "this is for a network to train; the size of a `model` is set by `size: [HEIGHT, WIDTH]`",
+        )?;
         let calibrates = data.is_some_and(|data| data.test.is_some() || data.test_fraction.is_some());
         forbid(
             [("input.range", range.is_some() && calibrates)],

@@ -72,7 +72,7 @@ fn each_mistake_names_its_key_its_text_and_its_fix() {
         ("size: 2", "size: [9, 2]", "layers[1].max_pool.size: a 9x2 window does not fit its 8x8 input | size | use size 8 or less, or `padding: same` here or on the layers before"),
         ("size: 2", "size: 2, stride: 0", "layers[1].max_pool.stride: must be from 1 to 256, not 0 | 0 | "),
         ("relu", "softmax", "layers[0].conv.activation: softmax can only be the network's last step | softmax | "),
-        ("dense: {units: 10}", "batch_norm", "layers[3]: the network ends in 4x4x6 values, and a classifier needs one score for each class | batch_norm | end with `- dense: {units: N}`, where N is the number of classes, at least 2"),
+        ("dense: {units: 10}", "batch_norm", "layers[3]: the network ends in 4x4x6 values, and a classifier needs one score for each class | batch_norm | end with `- dense: {units: N}`, where N is the number of classes, at least 2; a regression needs `training.loss: mean_squared_error`"),
         ("max_pool: {size: 2}", "residual: {layers: [conv: {filters: 5, kernel: 1, stride: 2}]}", "layers[1].residual: its layers give 4x4x5, which cannot be added to 8x8x4 | residual | use `padding: same` inside, and `shortcut: [conv: {filters: 5, kernel: 1, stride: 2}]`"),
         ("multipliers: 1000", "layers: {conv3: {multipliers: 2}}", "hardware.layers.conv3: no conv or dense layer is named `conv3` | conv3 | did you mean `conv2`?"),
         ("hardware: {multipliers: 1000}", "# é\nprecision: {weights: 17}", "precision.weights: must be from 2 to 16, not 17 | 17 | "),

@@ -45,7 +45,8 @@ impl StoredModels {
     pub fn test_set(&self, folder: &Folder) -> Result<Dataset> {
         let (classes, frame) = (self.summary.classes.clone(), self.float.frame());
         let indices: Vec<_> = (0..classes.len()).map(|index| index.to_string()).collect();
-        let dataset = sw::data::load(&folder.path(Stage::Model, TEST_SET), frame)?.into_dataset(frame, &indices)?;
-        Ok(Dataset { classes, ..dataset })
+        let mut samples = self.summary.schema.load(&folder.path(Stage::Model, TEST_SET), frame)?;
+        let targets = samples.take_targets(self.float.output_frame()).ok();
+        Ok(Dataset { classes, targets, ..samples.into_dataset(frame, &indices)? })
     }
 }

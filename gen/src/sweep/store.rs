@@ -3,7 +3,7 @@
 use super::run::{Run, jobs};
 use crate::error::{At, Error, Result};
 use crate::hardware;
-use crate::model::{self, Accuracy, Scored, Sensing};
+use crate::model::{self, Accuracy, Regression, Scored, Sensing};
 use crate::progress::{Progress, Silent};
 use crate::spec::Network;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,8 @@ pub(super) struct Record {
     /// For people who open the file.
     settings: String,
     pub accuracy: Option<Accuracy>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub regression: Option<Regression>,
     /// The share of the test set's commonest class. Records of release 0.1.0 have none.
     pub chance: Option<f64>,
     pub planned: Option<Planned>,
@@ -123,9 +125,11 @@ fn record(run: &Run, scored: &Scored) -> Result<Record> {
     let plan = run.plans.then(|| hardware::plan(&run.spec.name, &scored.fixed, &run.spec.hardware)).transpose()?;
     let planned =
         plan.map(|(plan, _)| Planned { cycles_per_frame: plan.cycles_per_frame, multipliers: plan.multipliers });
+    let mut regression = scored.summary.regression.clone();
     let (accuracy, chance) = match run.tested.as_ref().map(|tested| (tested, &tested.network)) {
         Some((tested, Network::Layers(layers))) => {
             let test = Sensing::test_set(tested, layers, scored.sensor.as_ref())?;
+            regression = regression.and_then(|own| own.on(&scored.float, &scored.fixed, &test));
             (Accuracy::measure(&scored.float, &scored.fixed, &test), test.commonest_share())
         }
         _ => (scored.summary.accuracy, scored.test.commonest_share()),
@@ -135,6 +139,7 @@ fn record(run: &Run, scored: &Scored) -> Result<Record> {
         format: FORMAT,
         settings: run.label.clone(),
         accuracy,
+        regression,
         chance: accuracy.and(Some(chance)),
         planned,
         clip_timing,

@@ -22,7 +22,7 @@ struct Measure {
     of: fn(&Record) -> Option<f64>,
 }
 
-const MEASURES: [Measure; 4] = [
+const MEASURES: [Measure; 7] = [
     Measure {
         name: "fixed_accuracy_percent",
         plot: Some(("Test accuracy, fixed point (%)", "accuracy")),
@@ -36,6 +36,27 @@ const MEASURES: [Measure; 4] = [
         decimals: 2,
         has_chance: true,
         of: |record| Some(100.0 * record.accuracy?.float),
+    },
+    Measure {
+        name: "fixed_rmse",
+        plot: Some(("Test RMSE, fixed point", "rmse")),
+        decimals: 4,
+        has_chance: false,
+        of: |record| Some(record.regression.as_ref()?.fixed.rmse),
+    },
+    Measure {
+        name: "float_rmse",
+        plot: None,
+        decimals: 4,
+        has_chance: false,
+        of: |record| Some(record.regression.as_ref()?.float.rmse),
+    },
+    Measure {
+        name: "fixed_psnr_db",
+        plot: Some(("Test PSNR, fixed point (dB)", "psnr")),
+        decimals: 2,
+        has_chance: false,
+        of: |record| record.regression.as_ref()?.fixed.psnr_db,
     },
     Measure {
         name: "cycles_per_frame",
@@ -100,7 +121,10 @@ impl<'a> Results<'a> {
     }
 
     pub fn summary(&self) -> Vec<Vec<String>> {
-        let cell = |&Measure { decimals, .. }: &Measure, mean: Option<f64>, deviation: Option<f64>| {
+        let cell = |&Measure { name, mut decimals, .. }: &Measure, mean: Option<f64>, deviation: Option<f64>| {
+            if let Some(rmse) = mean.filter(|&mean| name.ends_with("rmse") && mean > 0.0) {
+                decimals = (decimals as f64 - 1.0 - rmse.log10().floor()).max(0.0) as usize;
+            }
             let spread = deviation.map(|deviation| format!(" ± {deviation:.decimals$}")).unwrap_or_default();
             vec![mean.map_or("-".into(), |mean| format!("{mean:.decimals$}{spread}"))]
         };
@@ -169,7 +193,9 @@ impl<'a> Results<'a> {
 
 /// A number for a CSV file.
 pub(super) fn cell(value: Option<f64>) -> String {
-    value.map(|value| ((value * 1e4).round() / 1e4).to_string()).unwrap_or_default()
+    // A regression's error may be in any unit, however small.
+    let steps = |value: f64| 10_f64.powi(4.max(3 - value.abs().max(1e-30).log10().floor() as i32));
+    value.map(|value| ((value * steps(value)).round() / steps(value)).to_string()).unwrap_or_default()
 }
 
 /// The axis of a key, and the place of each value on it.

@@ -11,6 +11,7 @@ mod library;
 mod numbers;
 mod ports;
 mod refusals;
+mod regression;
 #[cfg(unix)]
 mod safety;
 mod sensor;

@@ -7,6 +7,7 @@ use half::f16;
 use std::io::{ErrorKind, Read};
 
 const CHUNK_ELEMENTS: usize = 1 << 14;
+const REGRESSION: &str = "; a regression needs `training.loss: mean_squared_error`";
 const MAX_NAME_BYTES: usize = 1 << 12;
 
 /// Appends the numbers in some little-endian bytes.
@@ -105,14 +106,16 @@ impl<R: Read> Array<R> {
             let mut set = row.iter().enumerate().filter(|(_, value)| **value != 0.0);
             match (columns, set.next(), set.next()) {
                 (1, ..) if row[0].is_finite() && row[0].fract() != 0.0 => {
-                    let reason = format!("{name}[{sample}]: the label {} is no whole number", row[0]);
+                    let reason = format!("{name}[{sample}]: the label {} is no whole number{REGRESSION}", row[0]);
                     return Ok(Labels::quantities(dims[0], reason));
                 }
                 (1, ..) => push(&row[0].to_string())?,
                 (_, Some((class, 1.0)), None) => push(&class.to_string())?,
                 _ => {
-                    let reason =
-                        format!("labels of shape {} must be one-hot rows, and row {sample} is not", tuple(&dims));
+                    let reason = format!(
+                        "labels of shape {} must be one-hot rows, and row {sample} is not{REGRESSION}",
+                        tuple(&dims)
+                    );
                     return Ok(Labels::quantities(dims[0], reason));
                 }
             }

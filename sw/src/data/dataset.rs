@@ -13,11 +13,13 @@ pub struct Dataset {
     /// An index into `classes` for each frame, where known.
     pub labels: Option<Vec<u32>>,
     pub classes: Vec<String>,
+    /// For a regression: what the network should give for each frame.
+    pub targets: Option<Box<Dataset>>,
 }
 
 impl Dataset {
     pub fn unlabelled(shape: Shape, values: Vec<f32>) -> Self {
-        Self { shape, values: Values::Reals(values), labels: None, classes: Vec::new() }
+        Self { shape, values: Values::Reals(values), labels: None, classes: Vec::new(), targets: None }
     }
 
     pub fn frames(&self) -> usize {
@@ -35,6 +37,18 @@ impl Dataset {
         frame
     }
 
+    /// The least and the greatest value of each of so many features, which take turns in a frame.
+    pub fn ranges(&self, features: usize) -> Vec<[f32; 2]> {
+        let (mut ranges, mut frame) = (vec![[f32::MAX, f32::MIN]; features], vec![0.0; self.shape.elements()]);
+        for index in 0..self.frames() {
+            self.read(index, &mut frame);
+            for pixel in frame.chunks(features) {
+                ranges.iter_mut().zip(pixel).for_each(|(range, &x)| *range = [range[0].min(x), range[1].max(x)]);
+            }
+        }
+        ranges
+    }
+
     /// The accuracy of naming the commonest class every time; 0 with no labels.
     pub fn commonest_share(&self) -> f64 {
         commonest_share(self.labels.clone().unwrap_or_default())
@@ -47,7 +61,8 @@ impl Dataset {
             frames.iter().map(|&frame| &vector[frame * size..][..size]).collect::<Vec<_>>().concat().into()
         });
         let labels = self.labels.as_ref().map(|labels| frames.iter().map(|&frame| labels[frame]).collect());
-        Self { shape: self.shape, values, labels, classes: self.classes.clone() }
+        let targets = self.targets.as_ref().map(|targets| targets.select(frames).into());
+        Self { shape: self.shape, values, labels, classes: self.classes.clone(), targets }
     }
 
     fn swap(&mut self, earlier: usize, later: usize) {
@@ -62,6 +77,7 @@ impl Dataset {
         if let Some(labels) = &mut self.labels {
             labels.swap(earlier, later);
         }
+        self.targets.iter_mut().for_each(|targets| targets.swap(earlier, later));
     }
 
     fn truncate(&mut self, frames: usize) {
@@ -72,6 +88,7 @@ impl Dataset {
         if let Some(labels) = &mut self.labels {
             labels.truncate(frames);
         }
+        self.targets.iter_mut().for_each(|targets| targets.truncate(frames));
     }
 }
 

@@ -2,11 +2,14 @@
 
 use super::samples::Contents;
 use super::table::{Row, Table, is_number};
-use super::{Fault, Labels, MAX_FRAME_ELEMENTS, Values, quote, refuse};
-use std::collections::HashMap;
+use super::targets::found;
+use super::{Fault, Labels, MAX_FRAME_ELEMENTS, Schema, Values, quote, refuse};
+use std::collections::{HashMap, HashSet};
 use unicode_normalization::UnicodeNormalization;
 
 const LABEL_NAMES: [&str; 3] = ["label", "labels", "class"];
+/// The column of a regression that names none.
+const TARGET_NAMES: [&str; 3] = ["target", "targets", "label"];
 /// Columns that number the rows.
 const INDEX_NAMES: [&str; 3] = ["id", "index", "unnamed: 0"];
 const RECORDING_NAME: &str = "recording";
@@ -20,13 +23,27 @@ fn label_column(header: &[String]) -> Option<usize> {
     LABEL_NAMES.iter().find_map(|name| header.iter().position(|cell| is_one_of(&[name], cell)))
 }
 
-/// `elements` is what the network takes, and `names` are the columns that it was trained on, if they had names.
-pub(super) fn read(text: &str, elements: usize, names: Option<&[String]>) -> Result<Contents, Fault> {
-    let first_name = names.and_then(<[String]>::first).filter(|name| !is_number(name)).map(|name| folded(name));
+/// The columns of a regression's targets. `None` if it names none, and no column has a usual name.
+fn target_columns(header: &[String], names: &[String]) -> Option<Result<Vec<usize>, Fault>> {
+    let usual = TARGET_NAMES.iter().find_map(|name| header.iter().position(|cell| is_one_of(&[name], cell)));
+    match names {
+        [] => usual.map(|column| Ok(vec![column])),
+        _ => Some(named_columns(header, names, "which `data.targets` names")),
+    }
+}
+
+/// `elements` is what the network takes. `expected` has the columns that it was trained on, if they had names.
+pub(super) fn read(text: &str, elements: usize, expected: &Schema) -> Result<Contents, Fault> {
+    let names = expected.columns.as_deref();
+    let firsts = [&expected.columns, &expected.targets].into_iter().filter_map(|names| names.as_ref()?.first());
+    let known = Vec::from_iter(firsts.filter(|name| !is_number(name)).map(|name| folded(name)));
     let table = Table::new(text, |cells| {
-        cells.len() > 1 && (label_column(cells).is_some() || cells.iter().any(|cell| Some(folded(cell)) == first_name))
+        cells.len() > 1 && (label_column(cells).is_some() || cells.iter().any(|cell| known.contains(&folded(cell))))
     })?;
-    let label = label_column(&table.header);
+    let label = label_column(&table.header).filter(|_| expected.targets.is_none());
+    let wanted = expected.targets.as_ref().and_then(|names| target_columns(&table.header, names));
+    let target_columns = wanted.iter().flatten().flatten().copied().collect::<Vec<_>>();
+    let mut targets = wanted.map(|columns| columns.map(|_| Values::default()));
     let mut recording = table.header.iter().position(|cell| cell.eq_ignore_ascii_case(RECORDING_NAME));
     let (mut values, mut labels, mut recordings) = (Values::default(), Labels::default(), Labels::default());
     let (mut columns, mut frame, mut width) = (Vec::new(), Vec::new(), table.header.len());
@@ -38,9 +55,13 @@ pub(super) fn read(text: &str, elements: usize, names: Option<&[String]>) -> Res
                 continue;
             }
             width = if width == 0 { row.width } else { width };
-            columns = value_columns(&table.header, row, width, elements)?;
+            columns = value_columns(&table.header, &target_columns, row, width, elements)?;
             if let Some(names) = names.filter(|_| column_names(&table.header, &columns).is_some()) {
-                columns = named_columns(&table.header, names)?;
+                columns = named_columns(&table.header, names, "which the network's own data has")?;
+            }
+            // Targets that are not found have been taken for a part of the frame.
+            if let Some(Err(fault)) = targets.take_if(|found| found.is_err() && columns.len() != elements) {
+                return Err(fault);
             }
             recording.take_if(|column| columns.contains(column));
         }
@@ -50,6 +71,11 @@ pub(super) fn read(text: &str, elements: usize, names: Option<&[String]>) -> Res
             frame.push(table.number(row, column)? as f32);
         }
         values.extend(&frame, 0)?;
+        targets = targets.map(|so_far| {
+            let mut so_far = so_far?;
+            target_columns.iter().try_for_each(|&column| so_far.extend(&[table.number(row, column)? as f32], 0))?;
+            Ok(so_far)
+        });
         if let Some(column) = recording {
             recordings.push(row.cell(column), || table.place(row, column))?;
         }
@@ -66,11 +92,13 @@ pub(super) fn read(text: &str, elements: usize, names: Option<&[String]>) -> Res
     if values.is_empty() {
         refuse!("there are no rows of numbers");
     }
+    let frames = values.len() / columns.len();
     Ok(Contents {
         labels: label.map(|_| labels),
+        targets: targets.map(|values| found(values.map(|values| (vec![frames, target_columns.len()], values)))),
         recordings: recording.map(|_| recordings),
         columns: column_names(&table.header, &columns),
-        ..Contents::new(vec![values.len() / columns.len(), columns.len()], values)
+        ..Contents::new(vec![frames, columns.len()], values)
     })
 }
 
@@ -90,18 +118,15 @@ fn column_names(header: &[String], columns: &[usize]) -> Option<Vec<String>> {
     names.iter().enumerate().any(|(at, name)| !name.is_empty() && *name != at.to_string()).then_some(names)
 }
 
-/// The column of each name. Where several have one name, they count in the file's order.
-fn named_columns(header: &[String], names: &[String]) -> Result<Vec<usize>, Fault> {
+/// The column of each name; `source` says where the names come from. Where several have one name, they count in the file's order.
+fn named_columns(header: &[String], names: &[String], source: &str) -> Result<Vec<usize>, Fault> {
     let mut spellings: HashMap<String, Vec<usize>> = HashMap::new();
     header.iter().enumerate().for_each(|(column, name)| spellings.entry(folded(name)).or_default().push(column));
     let mut columns = Vec::new();
     for name in names {
         let alike = spellings.entry(folded(name)).or_default();
         if alike.is_empty() {
-            refuse!(
-                "there is no column {}, which the network's own data has; columns are matched by name",
-                quote(name)
-            );
+            refuse!("there is no column {}, {source}; columns are matched by name", quote(name));
         }
         // `T` and `t` may be two columns.
         columns.push(alike.remove(alike.iter().position(|&column| header[column] == *name).unwrap_or(0)));
@@ -113,11 +138,19 @@ fn named_columns(header: &[String], names: &[String]) -> Result<Vec<usize>, Faul
 }
 
 /// The columns that hold the frame, in its order.
-fn value_columns(header: &[String], first: &Row, width: usize, elements: usize) -> Result<Vec<usize>, Fault> {
+fn value_columns(
+    header: &[String],
+    targets: &[usize],
+    first: &Row,
+    width: usize,
+    elements: usize,
+) -> Result<Vec<usize>, Fault> {
     let name = |column: usize| header.get(column).map(String::as_str);
     let is_index = |column| name(column).is_some_and(|name| is_one_of(&INDEX_NAMES, name));
     let label = label_column(header);
     let mut columns: Vec<usize> = (0..width).filter(|&column| Some(column) != label && !is_index(column)).collect();
+    let targets: HashSet<&usize> = targets.iter().collect();
+    columns.retain(|column| !targets.contains(column));
     // Spare columns are notes, the recording, or the unnamed index that pandas and R write first.
     let is_recording = |column| name(column).is_some_and(|name| name.eq_ignore_ascii_case(RECORDING_NAME));
     let is_spare =

@@ -19,6 +19,7 @@ mod schema;
 mod source;
 mod split;
 pub(crate) mod table;
+mod targets;
 mod values;
 
 pub use clips::Clips;
@@ -31,7 +32,7 @@ pub use named::{Arrays, Frames};
 pub use npy::{Element, NpzWriter, write_npy};
 pub use samples::{Samples, load};
 pub use schema::Schema;
-pub use source::{Class, Source};
+pub use source::{Class, Columns, Source};
 pub use split::{Provenance, Set, Split, split};
 pub use values::Values;
 

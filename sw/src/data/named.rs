@@ -96,7 +96,11 @@ impl<'a> Frames<'a> {
                     _ => refuse!("the model has several inputs, so it needs an .npz with {}", arrays_for(inputs)),
                 },
             };
-            if inputs.len() > 1 { by_input(&mut archive, inputs, part) } else { Ok(vec![archive.contents(part)?]) }
+            if inputs.len() > 1 {
+                by_input(&mut archive, inputs, part)
+            } else {
+                Ok(vec![archive.contents(part, expected)?])
+            }
         })?;
         let samples = |(input, contents)| {
             let mut samples = assemble(contents, self.name(), labels, expected)?;
@@ -151,6 +155,6 @@ impl Dataset {
         for (frame, part) in reals.chunks_mut(shape.elements()).enumerate() {
             self.values.read(frame * self.shape.elements() + start, part);
         }
-        std::borrow::Cow::Owned(Self { shape, values: reals.into(), labels: None, classes: Vec::new() })
+        std::borrow::Cow::Owned(Self::unlabelled(shape, reals))
     }
 }

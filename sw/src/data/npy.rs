@@ -2,7 +2,8 @@
 
 use super::array::{Array, Header, Kind, tuple};
 use super::samples::{Contents, Part};
-use super::{Arrays, Dataset, Fault, Labels, Values, quote, refuse};
+use super::targets::found;
+use super::{Arrays, Dataset, Fault, Labels, Schema, Values, quote, refuse};
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
 use zip::write::SimpleFileOptions;
@@ -98,15 +99,19 @@ impl<'a> Archive<'a> {
     }
 
     /// The frames of a network with one input, and what goes with them.
-    pub fn contents(&mut self, part: Part) -> Result<Contents, Fault> {
+    pub fn contents(&mut self, part: Part, expected: &Schema) -> Result<Contents, Fault> {
         let only = (self.names.len() == 1).then(|| self.names[0].clone());
         let Some(name) = self.find_part(&FRAME_NAMES, part).or(self.find(&FRAME_NAMES)).or(only) else {
             refuse!("there is no array `x`, only {}; use numpy.savez(file, x=frames, y=labels)", self.listed());
         };
         let (dims, values) = self.values(&name)?;
-        let (labels, recordings) = (self.labels(part)?, self.recordings(part)?);
+        let (labels, targets) = match expected.targets {
+            Some(_) => (None, self.beside_frames(&LABEL_NAMES, part).map(|name| found(self.values(&name)))),
+            None => (self.labels(part)?, None),
+        };
+        let recordings = self.recordings(part)?;
         let codes = self.find(&[CODES_MARK]).is_some();
-        Ok(Contents { labels, recordings, codes, ..Contents::new(dims, values) })
+        Ok(Contents { labels, targets, recordings, codes, ..Contents::new(dims, values) })
     }
 
     /// An array's dimensions and values. Later searches for labels pass over it.
@@ -127,10 +132,15 @@ impl<'a> Archive<'a> {
         self.names_of_samples(&RECORDING_NAMES, part)
     }
 
-    fn names_of_samples(&mut self, stems: &[&str], part: Part) -> Result<Option<Labels>, Fault> {
+    /// The array of one of these names that goes with a part's frames.
+    fn beside_frames(&self, stems: &[&str], part: Part) -> Option<String> {
         // Beside `x_train` and `x_test`, a plain name would be of neither.
         let plain = self.find(stems).filter(|_| !self.has_parts());
-        let Some(name) = self.find_part(stems, part).or(plain) else { return Ok(None) };
+        self.find_part(stems, part).or(plain)
+    }
+
+    fn names_of_samples(&mut self, stems: &[&str], part: Part) -> Result<Option<Labels>, Fault> {
+        let Some(name) = self.beside_frames(stems, part) else { return Ok(None) };
         let array = self.open(&name).map_err(|fault| fault.within(&name))?;
         array.labels(&name).map(Some)
     }
@@ -222,10 +232,15 @@ impl<W: Write + Seek> NpzWriter<W> {
         Ok(self.0.start_file(format!("{name}.npy"), options)?)
     }
 
-    /// Adds the frames as `x` and the labels as `y`. `are_codes` marks frames that a sensor has read out.
+    fn frames(&mut self, name: &str, set: &Dataset) -> io::Result<()> {
+        let dims = [set.frames(), set.shape.height, set.shape.width, set.shape.channels];
+        super::values::each_form!(&set.values, vector => self.array(name, &dims, vector))
+    }
+
+    /// Adds the frames as `x` and the labels or targets as `y`. `are_codes` marks frames that a sensor has read out.
     pub fn dataset(&mut self, dataset: &Dataset, are_codes: bool) -> io::Result<()> {
-        let dims = [dataset.frames(), dataset.shape.height, dataset.shape.width, dataset.shape.channels];
-        super::values::each_form!(&dataset.values, vector => self.array("x", &dims, vector))?;
+        self.frames("x", dataset)?;
+        dataset.targets.iter().try_for_each(|targets| self.frames("y", targets))?;
         if let Some(labels) = &dataset.labels {
             self.array("y", &[labels.len()], labels)?;
         }

@@ -3,6 +3,7 @@
 use super::array::{Array, tuple};
 use super::images::{ImageFile, check_depth, entries, has_extension, is_image};
 use super::npy::Archive;
+use super::targets::{Found, found};
 use super::{
     Clips, Dataset, Error, Fault, Labels, Schema, Values, frames_csv, idx, images, name_outputs, npy, reading,
     recordings, refuse, table,
@@ -32,6 +33,7 @@ pub struct Samples {
     /// A number for each sample, which those of one recording share, if the file tells them apart.
     pub recordings: Option<Vec<u32>>,
     pub(super) schema: Schema,
+    targets: Option<Found>,
     labels_path: PathBuf,
     /// The files behind images, unless a file of labels makes each frame a sample of its own.
     files: Vec<ImageFile>,
@@ -45,6 +47,7 @@ pub(super) struct Contents {
     pub dims: Vec<usize>,
     pub values: Values,
     pub labels: Option<Labels>,
+    pub targets: Option<Found>,
     pub recordings: Option<Labels>,
     pub columns: Option<Vec<String>>,
     pub image_depth: Option<String>,
@@ -124,7 +127,9 @@ pub(super) fn assemble(
     labels: Option<&Path>,
     expected: &Schema,
 ) -> Result<Samples, Error> {
-    let Contents { dims, values, labels: own_labels, recordings, columns, image_depth, mut files, codes } = contents;
+    let Contents { dims, values, labels: own_labels, mut targets, recordings, columns, image_depth, mut files, codes } =
+        contents;
+    let own_labels = own_labels.filter(|_| expected.targets.is_none());
     let images = image_depth.is_some();
     if let (Some(found), Some(expected)) = (&image_depth, &expected.image_depth) {
         reading(path, || check_depth(found, expected, "the network's own images are"))?;
@@ -147,16 +152,39 @@ pub(super) fn assemble(
             // One stack with a label for each page is an array like any other.
             recordings.take_if(|_| files.len() == 1);
             files.clear();
-            (Some(reading(&file, || read_labels(&file))?), file)
+            let array = array_apart(&file);
+            if expected.targets.is_some() {
+                targets = Some(found(array.and_then(Array::values)));
+                (None, file)
+            } else {
+                (Some(reading(&file, || array?.labels("labels"))?), file)
+            }
         }
         None => (own_labels, path.into()),
     };
     if let Some(count) = labels.as_ref().map(Labels::len).filter(|&count| count != dims[0]) {
         return Err(Fault(format!("there are {count} labels for {} samples", dims[0])).at(&labels_path));
     }
-    let (dims, path, schema) = (dims[1..].to_vec(), path.into(), Schema { columns, image_depth, ..Schema::default() });
+    let (dims, path, schema) = (
+        dims[1..].to_vec(),
+        path.into(),
+        Schema { columns, image_depth, targets: expected.targets.clone(), ..Schema::default() },
+    );
     let clip_depth = CLIP_DEPTH;
-    Ok(Samples { dims, values, labels, images, codes, path, recordings, schema, labels_path, files, clip_depth })
+    Ok(Samples {
+        dims,
+        values,
+        labels,
+        images,
+        codes,
+        path,
+        recordings,
+        schema,
+        targets,
+        labels_path,
+        files,
+        clip_depth,
+    })
 }
 
 fn contents(path: &Path, part: Part, input: Shape, expected: &Schema) -> Result<Contents, Error> {
@@ -166,11 +194,11 @@ fn contents(path: &Path, part: Part, input: Shape, expected: &Schema) -> Result<
         return Ok(Contents { labels, files, image_depth: Some(depth), ..Contents::new(dims, values) });
     }
     if has_extension(path, &TABLE_EXTENSIONS) {
-        return table::with_text(path, |text| frames_csv::read(text, input.elements(), expected.columns.as_deref()));
+        return table::with_text(path, |text| frames_csv::read(text, input.elements(), expected));
     }
     reading(path, || match open(path)? {
         Opened::Array(array) => array.values().map(|(dims, values)| Contents::new(dims, values)),
-        Opened::Archive(mut archive) => archive.contents(part),
+        Opened::Archive(mut archive) => archive.contents(part, expected),
     })
 }
 
@@ -194,9 +222,9 @@ pub(super) fn labels_beside(path: &Path) -> Option<PathBuf> {
     (labels != path && labels.is_file() && !is_image(path)).then_some(labels)
 }
 
-fn read_labels(path: &Path) -> Result<Labels, Fault> {
+fn array_apart(path: &Path) -> Result<Array<Box<dyn Read>>, Fault> {
     match open(path)? {
-        Opened::Array(array) => array.labels("labels"),
+        Opened::Array(array) => Ok(array),
         Opened::Archive(_) => refuse!("labels in a file of their own must be .npy or IDX"),
     }
 }
@@ -226,7 +254,7 @@ pub(super) fn open(path: &Path) -> Result<Opened, Fault> {
     Ok(Opened::Array(Array::new(header, body, stored)?))
 }
 
-fn squeeze(dims: &[usize]) -> Vec<usize> {
+pub(super) fn squeeze(dims: &[usize]) -> Vec<usize> {
     dims.iter().copied().filter(|&dim| dim != 1).collect()
 }
 
@@ -263,6 +291,14 @@ impl Samples {
         self.dims = vec![sources.len()];
     }
 
+    /// A regression's targets, as frames of its `output`.
+    pub fn take_targets(&mut self, output: Shape) -> Result<Box<Dataset>, Error> {
+        let absent =
+            "there are no targets; name their columns in `data.targets`, or add an array `y` or a file of them";
+        let targets = self.targets.take().unwrap_or(Err(absent.into()));
+        reading(&self.labels_path, || targets.map_err(Fault)?.into_frames(self.frames(), output).map(Box::new))
+    }
+
     /// Takes each sample as a frame of `shape`, and each label as one of `classes`.
     pub fn into_dataset(self, shape: Shape, classes: &[String]) -> Result<Dataset, Error> {
         let Shape { height, width, channels } = shape;
@@ -284,7 +320,7 @@ impl Samples {
             return Err(Fault(message).at(&self.path));
         }
         let labels = self.labels.map(|labels| reading(&self.labels_path, || labels.resolve(classes))).transpose()?;
-        Ok(Dataset { shape, values: self.values, labels, classes: classes.to_vec() })
+        Ok(Dataset { shape, values: self.values, labels, classes: classes.to_vec(), targets: None })
     }
 
     /// Like `into_dataset`, for a sensor. A clip is a sequence in an array, a stack, an animation, or a folder of

@@ -17,6 +17,9 @@ pub struct Schema {
     pub clips: bool,
     /// Whether `data.classes` gave the order of the outputs.
     pub classes_listed: bool,
+    /// For a regression: the columns that hold its targets, or none where those go by the usual names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub targets: Option<Vec<String>>,
 }
 
 impl Schema {

@@ -3,7 +3,8 @@
 use super::samples::{Part, labels_beside};
 use super::split::shuffled;
 use super::{
-    Arrays, Clips, Error, Fault, Frames, Invalid, Motion, Samples, Schema, Set, Split, name_outputs, quote, require,
+    Arrays, Clips, Dataset, Error, Fault, Frames, Invalid, Motion, Samples, Schema, Set, Split, name_outputs, quote,
+    require,
 };
 use crate::graph::Shape;
 use schemars::JsonSchema;
@@ -31,6 +32,9 @@ pub struct Source {
     pub test_fraction: Option<f64>,
     /// The label of each output, in order. Unless given, numbers name their own output and names are sorted.
     pub classes: Option<Vec<Class>>,
+    /// For a regression: the columns of a table that hold the targets, one for each output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub targets: Option<Columns>,
     /// Seeds the simulation, the split and the sensor's noise: `training.seed` unless given.
     pub seed: Option<u64>,
     /// Arrays in memory, which are read in place of the file `train`.
@@ -49,6 +53,23 @@ pub enum Class {
     Name(String),
 }
 
+/// A column's name, or a list of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "expected a column's name, or a list of them")]
+pub enum Columns {
+    One(Class),
+    Each(Vec<Class>),
+}
+
+impl Class {
+    fn name(&self) -> String {
+        match self {
+            Self::Number(number) => number.to_string(),
+            Self::Name(name) => name.clone(),
+        }
+    }
+}
+
 impl Source {
     /// Takes the paths as relative to `folder`.
     pub fn resolve(&mut self, folder: &Path) {
@@ -65,7 +86,7 @@ impl Source {
     pub fn check(&self) -> Result<(), Invalid> {
         if let Some(motion) = &self.motion {
             let alone = Self { motion: self.motion.clone(), seed: self.seed, ..Self::default() };
-            require(*self == alone, "motion", "simulated motion takes no files, classes or test fraction")?;
+            require(*self == alone, "motion", "simulated motion takes no files, classes, targets or test fraction")?;
             return motion.check();
         }
         require(self.train.is_some(), "train", "give a file or folder here, or `motion: {}` to simulate the data")?;
@@ -75,16 +96,22 @@ impl Source {
             let message = format_args!("must be above 0 and below 1, not {fraction}");
             require(fraction > 0.0 && fraction < 1.0, "test_fraction", message)?;
         }
+        let targets = self.target_names();
+        require(targets.iter().collect::<HashSet<_>>().len() == targets.len(), "targets", "a column is listed twice")?;
         let names = self.class_names().unwrap_or_default();
         require(names.iter().collect::<HashSet<_>>().len() == names.len(), "classes", "a class is listed twice")
     }
 
     fn class_names(&self) -> Option<Vec<String>> {
-        let name = |class: &Class| match class {
-            Class::Number(number) => number.to_string(),
-            Class::Name(name) => name.clone(),
-        };
-        Some(self.classes.as_ref()?.iter().map(name).collect())
+        Some(self.classes.as_ref()?.iter().map(Class::name).collect())
+    }
+
+    pub fn target_names(&self) -> Vec<String> {
+        match &self.targets {
+            None => Vec::new(),
+            Some(Columns::One(column)) => vec![column.name()],
+            Some(Columns::Each(columns)) => columns.iter().map(Class::name).collect(),
+        }
     }
 
     /// The samples of a checked source's `train` file, and those of its test set if it has one.
@@ -100,11 +127,20 @@ impl Source {
         inputs: &[&str],
         frame: Shape,
     ) -> Result<(Vec<Samples>, Option<Vec<Samples>>), Error> {
+        self.samples_like(&Schema::default(), inputs, frame)
+    }
+
+    fn samples_like(
+        &self,
+        expected: &Schema,
+        inputs: &[&str],
+        frame: Shape,
+    ) -> Result<(Vec<Samples>, Option<Vec<Samples>>), Error> {
         let [train, test] = [(&self.train_arrays, &self.train), (&self.test_arrays, &self.test)]
             .map(|(arrays, path)| arrays.as_ref().map(Frames::Memory).or(path.as_deref().map(Frames::File)));
         let train = train.expect("a checked source has motion or files");
         let test = test.or_else(|| (inputs.len() < 2 && train.have_parts()).then_some(train));
-        let train = train.read(self.train_labels.as_deref(), Part::Train, (inputs, frame), &Schema::default())?;
+        let train = train.read(self.train_labels.as_deref(), Part::Train, (inputs, frame), expected)?;
         let test =
             test.map(|test| test.read(self.test_labels.as_deref(), Part::Test, (inputs, frame), &train[0].schema));
         Ok((train, test.transpose()?))
@@ -167,6 +203,21 @@ impl Source {
             let recordings = samples.recordings.take();
             Ok((samples.into_dataset(input, classes)?, recordings))
         })
+    }
+
+    /// Reads the files of a checked source as frames, each with a target of the shape `output`.
+    pub fn frames_with_targets(&self, input: Shape, output: Shape, seed: u64) -> Result<Split, Error> {
+        let expected = Schema { targets: Some(self.target_names()), ..Schema::default() };
+        let (train, test) = self.samples_like(&expected, &[], input)?;
+        let (schema, recordings) = (self.schema(&train[0]), train[0].recordings.clone());
+        let set = |mut inputs: Vec<Samples>| {
+            let targets = Some(inputs[0].take_targets(output)?);
+            Ok::<_, Error>(Dataset { targets, ..inputs.remove(0).into_dataset(input, &[])? })
+        };
+        let mut parts =
+            self.divide((set(train)?, recordings), test.map(set).transpose()?, self.seed.unwrap_or(seed))?;
+        parts.provenance.schema = schema;
+        Ok(parts)
     }
 
     /// Reads the files of a checked source as light for a sensor.

@@ -1,4 +1,4 @@
-//! Average pools, and their gradient.
+//! Average pools and upsampling, and their gradients.
 
 use super::finish::{Finish, Finishing};
 use super::unit::Unit;
@@ -17,6 +17,11 @@ impl Mix {
             links.iter().map(|&(_, input)| (input, share)).collect()
         };
         Self(Links::window(pool.window, input, output, false).by_output.iter().enumerate().map(terms).collect())
+    }
+
+    /// Each output pixel is a copy of this input pixel.
+    pub fn copies(sources: &[u32]) -> Self {
+        Self(sources.iter().map(|&source| vec![(source, 1.0)]).collect())
     }
 
     /// From the outputs' gradient to that of all `inputs` pixels.

@@ -27,7 +27,7 @@ impl Line {
 
 /// Above zero in the first `frames` lanes.
 #[inline(always)]
-fn occupied<U: Unit>(unit: U, frames: usize) -> Floats<U> {
+pub(super) fn occupied<U: Unit>(unit: U, frames: usize) -> Floats<U> {
     let lanes: [f32; 16] = std::array::from_fn(|lane| frames as f32 - lane as f32);
     Floats::<U>::from_slice(unit.simd(), &lanes[..U::LANES])
 }

@@ -42,18 +42,31 @@ pub struct Scaling {
     pub scale: f32,
 }
 
+/// The frame of each lane. Lanes with no frame repeat the first.
 #[inline(always)]
-fn load<U: Unit>(unit: U, loading: &Loading, scaling: Scaling, frames: &[f32], lanes: &mut [u32], output: &mut [u32]) {
+pub(super) fn rows(frames: &[f32], elements: usize) -> [&[f32]; 16] {
     let mut rows = [frames; 16];
-    for (row, frame) in rows.iter_mut().zip(frames.chunks_exact(loading.elements)) {
+    for (row, frame) in rows.iter_mut().zip(frames.chunks_exact(elements)) {
         *row = frame;
     }
+    rows
+}
+
+/// One element of each lane's frame.
+#[inline(always)]
+pub(super) fn across<U: Unit>(unit: U, rows: &[&[f32]; 16], element: usize) -> Floats<U> {
+    let mut values = [0.0; 16];
+    for (value, row) in values[..U::LANES].iter_mut().zip(rows) {
+        *value = row[element];
+    }
+    Floats::<U>::from_slice(unit.simd(), &values[..U::LANES])
+}
+
+#[inline(always)]
+fn load<U: Unit>(unit: U, loading: &Loading, scaling: Scaling, frames: &[f32], lanes: &mut [u32], output: &mut [u32]) {
+    let rows = rows(frames, loading.elements);
     for element in 0..loading.elements {
-        let mut values = [0.0; 16];
-        for (value, row) in values[..U::LANES].iter_mut().zip(&rows) {
-            *value = row[element];
-        }
-        let values = apply(unit, scaling.rounding, Floats::<U>::from_slice(unit.simd(), &values[..U::LANES]), 0);
+        let values = apply(unit, scaling.rounding, across(unit, &rows, element), 0);
         unit.store(lanes, element, ((values - scaling.centre) * scaling.scale).bitcast());
     }
     unit.store(lanes, loading.elements, unit.word(0));

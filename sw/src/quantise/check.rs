@@ -18,6 +18,10 @@ const CLASS_LOSS: f64 = 0.05;
 const CLASS_NOISE: f64 = 1.5;
 /// An output's RMS error, as a share of its channel's deviation.
 const OUTPUT_ERROR: f64 = 0.05;
+/// With targets, it is also held to this share of the float model's own RMS error, which lets that grow by 3%; but
+/// the limit is never under [`LEAST_OUTPUT_ERROR`].
+const ADDED_ERROR: f64 = 0.25;
+const LEAST_OUTPUT_ERROR: f64 = 0.01;
 /// Widths grow until outputs are within this share of their limit, which leaves room for frames that were not seen.
 const OUTPUT_MARGIN: f64 = 0.8;
 /// A value is rare if it lies this many deviations from its channel's mean.
@@ -88,7 +92,11 @@ impl fmt::Display for Finding {
             Measure::Accuracy => write!(f, "accuracy falls by {found:.1} points (limit {limit:.1})"),
             Measure::Predictions => write!(f, "{found:.1}% of the predictions change (limit {limit:.0}%)"),
             Measure::Class(name) => write!(f, "class `{name}` loses {found:.0}% of its frames (limit {limit:.0}%)"),
-            Measure::Output(at) => write!(f, "output {at} is off by {found:.1}% of its deviation (limit {limit:.0}%)"),
+            Measure::Output(at) => write!(
+                f,
+                "output {at} is off by {found:.1}% of its deviation (limit {}%)",
+                (10.0 * limit).round() / 10.0
+            ),
             Measure::RareValues(at) => {
                 write!(f, "output {at}'s rare values are off by {found:.1}% (limit {limit:.0}%)")
             }
@@ -162,6 +170,8 @@ struct OutputChecker {
     moments: Vec<(f64, f64)>,
     /// The least that a channel's deviation counts as.
     floors: Vec<f64>,
+    /// By channel: the limit of its error.
+    limits: Vec<f64>,
     probabilities: bool,
     /// Whether each value is itself a prediction: the index of a class.
     indices: bool,
@@ -179,6 +189,19 @@ impl Trial {
         let is_far = |frame| calibration.frames.as_ref().is_some_and(|frames| frames.excess(&peaks, frame) > 1.0);
         let far = (0..data.frames()).map(is_far).collect();
         Self { expected: by_output(model, &network.outputs(&data)), data, far, held_out, drawn }
+    }
+
+    /// The float model's RMS error in each channel of an output, if the frames have targets.
+    fn own_errors(&self, port: usize) -> Option<Vec<f64>> {
+        let (targets, mut errors) = (self.data.targets.as_ref()?, vec![0.0; self.expected[port].len()]);
+        targets.values.read(0, &mut errors);
+        errors.iter_mut().zip(&self.expected[port]).for_each(|(target, output)| *target -= output);
+        Some(
+            moments(&errors, targets.shape.channels)
+                .into_iter()
+                .map(|(bias, deviation)| bias.hypot(deviation))
+                .collect(),
+        )
     }
 
     /// The places in one output's `values` of the frames that were drawn at random, and are not far out.
@@ -287,7 +310,21 @@ impl OutputChecker {
         };
         let floors: Vec<f64> = moments.iter().enumerate().map(floor).collect();
         moments.iter_mut().zip(&floors).for_each(|(moments, &floor)| moments.1 = moments.1.max(floor));
-        Self { meaning: calibration.meanings[port], channels: output.channels, moments, floors, probabilities, indices }
+        let limits = match trials.first().and_then(|trial| trial.own_errors(port)) {
+            Some(errors) => Vec::from_iter(errors.iter().zip(&moments).map(|(error, (_, deviation))| {
+                (ADDED_ERROR * error / deviation.max(f64::MIN_POSITIVE)).clamp(LEAST_OUTPUT_ERROR, OUTPUT_ERROR)
+            })),
+            None => vec![OUTPUT_ERROR; output.channels],
+        };
+        Self {
+            meaning: calibration.meanings[port],
+            channels: output.channels,
+            moments,
+            floors,
+            limits,
+            probabilities,
+            indices,
+        }
     }
 
     fn check(&self, check: &mut Check, outcomes: &[Outcome]) {
@@ -309,7 +346,9 @@ impl OutputChecker {
         let by_channel = |measure: fn(usize) -> Measure, held_out, sums: Vec<[f64; 2]>| {
             let shares = sums.into_iter().enumerate().filter(|(_, [_, signal])| *signal > 0.0);
             shares.map(move |(channel, [noise, signal])| {
-                Finding::new(measure(channel), (noise / signal).sqrt(), OUTPUT_ERROR, held_out)
+                let limit =
+                    if matches!(measure(channel), Measure::Output(_)) { self.limits[channel] } else { OUTPUT_ERROR };
+                Finding::new(measure(channel), (noise / signal).sqrt(), limit, held_out)
             })
         };
         let (mut usual, mut rare) = (Vec::new(), vec![[0.0; 2]; self.channels]);

@@ -165,7 +165,7 @@ impl Experiment {
             values.extend(&batch, total).map_err(|fault| refuse(&fault.0))?;
         }
         let labels = self.labels(set).map(|labels| frames.iter().map(|&frame| labels[frame]).collect());
-        Ok(Dataset { shape, values, labels, classes: self.classes.clone() })
+        Ok(Dataset { shape, values, labels, classes: self.classes.clone(), targets: None })
     }
 
     fn watch(&self, set: usize, frame: usize, draws: &mut Draws) -> Reading {

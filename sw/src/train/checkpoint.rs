@@ -37,7 +37,7 @@ impl<'a> Checkpoint<'a> {
     pub fn new(path: &'a Path, settings: impl fmt::Debug, data: [&Dataset; 2]) -> Self {
         let mut hasher = DefaultHasher::new();
         (env!("CARGO_PKG_VERSION"), format!("{settings:?}")).hash(&mut hasher);
-        for data in data {
+        for data in data.into_iter().chain(data.into_iter().filter_map(|data| data.targets.as_deref())) {
             data.labels.hash(&mut hasher);
             match &data.values {
                 Values::Bytes(bytes) => (0, bytes).hash(&mut hasher),

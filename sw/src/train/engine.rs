@@ -7,9 +7,10 @@ use super::history::Tally;
 use super::linear::{Scratch, Share, Update};
 use super::network::{Kind, Network, Pass, Workspace};
 use super::preprocess::{Preprocessor, shift};
+use super::targets::Scaling;
 use crate::data::Dataset;
 use crate::graph::Tensor;
-use crate::kernels::{Buffer, OptimiserStep, Reals};
+use crate::kernels::{Buffer, OptimiserStep, Reals, Wanted};
 use rand::Rng;
 use rayon::prelude::*;
 use std::sync::{Mutex, MutexGuard};
@@ -55,11 +56,13 @@ struct Group {
 }
 
 /// How frames are fed to the network.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Feed {
     pub preprocessor: Preprocessor,
     pub shift: usize,
     pub seed: u64,
+    /// With these the loss is the squared error, and otherwise cross-entropy.
+    pub targets: Option<Scaling>,
 }
 
 pub struct Engine {
@@ -128,7 +131,7 @@ impl Engine {
                     match action {
                         Action::Load => load(network, feed, frames, Some([done, index]), space),
                         Action::Forward(node) => network.forward(node, pass, space, scratch),
-                        Action::Score => group.tally = score(network, frames, Some(*batch_size), space),
+                        Action::Score => group.tally = score(network, feed, frames, Some(*batch_size), space),
                         Action::Backward(node) => {
                             network.backward(node, pass, space, (&mut group.shares[node], stash), scratch)
                         }
@@ -182,7 +185,7 @@ impl Engine {
     }
 
     pub fn evaluate(&self, frames: Frames) -> Tally {
-        self.infer(frames, |group, space| score(&self.network, group, None, space)).into_iter().sum()
+        self.infer(frames, |group, space| score(&self.network, &self.feed, group, None, space)).into_iter().sum()
     }
 
     /// By tensor: some of the values that it takes on these frames.
@@ -230,8 +233,28 @@ fn load(network: &Network, feed: &Feed, frames: Frames, place: Option<[usize; 2]
     );
 }
 
-/// The cross-entropy of a group's scores. With the size of its `batch`, this also starts the backward pass.
-fn score(network: &Network, frames: Frames, batch: Option<usize>, space: &mut Workspace) -> Tally {
+/// The loss of a group's outputs. With the size of its `batch`, this also starts the backward pass.
+fn score(network: &Network, feed: &Feed, frames: Frames, batch: Option<usize>, space: &mut Workspace) -> Tally {
+    let (Some(scaling), Some(targets)) = (&feed.targets, &frames.data.targets) else {
+        return cross_entropy(network, frames, batch, space);
+    };
+    let (output, size, mut gradient) =
+        (Tensor::new(network.stages.len()), targets.shape.elements(), space.take_spare());
+    let loaded = &mut space.frames[..frames.indices.len() * size];
+    loaded.chunks_mut(size).zip(frames.indices).for_each(|(frame, &index)| targets.read(index, frame));
+    let wanted = Wanted { targets: loaded, centres: &scaling.centres, scales: &scaling.scales };
+    let divisor = size as f32 * scaling.variance;
+    let weight = 2.0 / (divisor * batch.unwrap_or(1) as f32);
+    let squares =
+        network.reals.squared_error(network.packings[output], &wanted, &space.tensors[output], weight, &mut gradient);
+    match batch {
+        Some(_) => network.deliver(output, gradient, frames.indices.len(), space),
+        None => space.put_spare(gradient),
+    }
+    Tally { frames: frames.indices.len(), correct: None, loss: squares / f64::from(divisor) }
+}
+
+fn cross_entropy(network: &Network, frames: Frames, batch: Option<usize>, space: &mut Workspace) -> Tally {
     let (output, labels) = (Tensor::new(network.stages.len()), frames.data.labels.as_deref().unwrap_or_default());
     let (packing, mut tally) = (network.packings[output], Tally::default());
     let mut gradient = batch.map(|batch| (space.take_spare(), batch as f32));
@@ -243,7 +266,7 @@ fn score(network: &Network, frames: Frames, batch: Option<usize>, space: &mut Wo
         let (most, margin) = (scores[best], scores[best] - scores[label]);
         scores.iter_mut().for_each(|score| *score = (*score - most).exp());
         let total: f32 = scores.iter().sum();
-        tally += Tally { frames: 1, correct: usize::from(best == label), loss: f64::from(margin + total.ln()) };
+        tally += Tally { frames: 1, correct: Some(usize::from(best == label)), loss: f64::from(margin + total.ln()) };
         if let Some((gradient, batch)) = &mut gradient {
             for (class, score) in scores.iter_mut().enumerate() {
                 let error = *score / total - f32::from(class == label);

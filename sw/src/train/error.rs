@@ -17,6 +17,8 @@ pub enum Error {
     Empty(&'static str),
     #[error("the {0} set has no labels")]
     Unlabelled(&'static str),
+    #[error("the {0} set needs a target of {1} for each frame")]
+    Targets(&'static str, Shape),
     #[error("the {set} set has the label {label}, but the network has only {outputs} outputs")]
     Label { set: &'static str, label: u32, outputs: usize },
     #[error("the {set} set's frames of {frames} do not fit the network's input of {input}")]
@@ -49,7 +51,7 @@ pub fn check(
 ) -> Result<(), Error> {
     recipe.check()?;
     let (input, outputs) = (architecture.frame(), architecture.output_frame().elements());
-    if outputs < 2 {
+    if outputs < 2 && !recipe.is_regression() {
         return Err(Error::OneOutput);
     }
     if options.front_end.as_ref().is_some_and(|front| front.levels.is_empty() || !front.levels.is_sorted()) {
@@ -59,6 +61,14 @@ pub fn check(
         let fed = options.front_end.as_ref().map_or(Some(frames.shape), |front| front.output(frames.shape));
         if fed != Some(input) || frames.shape != data[0].shape {
             return Err(Error::Shape { set, frames: frames.shape, input });
+        }
+        if recipe.is_regression() {
+            let wanted = (architecture.output_frame(), frames.frames());
+            match frames.targets.as_ref().map(|targets| (targets.shape, targets.frames())) {
+                _ if frames.frames() == 0 => return Err(Error::Empty(set)),
+                found if found != Some(wanted) => return Err(Error::Targets(set, wanted.0)),
+                _ => continue,
+            }
         }
         let label = *frames.labels.as_ref().ok_or(Error::Unlabelled(set))?.iter().max().ok_or(Error::Empty(set))?;
         if label as usize >= outputs {

@@ -1,21 +1,22 @@
 //! What each epoch measured, and what that says about the run.
 
+use super::Loss;
 use crate::data::quote;
 use serde::{Deserialize, Serialize};
-use std::fmt;
 
 /// Sums over some frames.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {
     pub frames: usize,
-    pub correct: usize,
+    /// A regression has no such count.
+    pub correct: Option<usize>,
     pub loss: f64,
 }
 
 impl std::ops::AddAssign for Tally {
     fn add_assign(&mut self, other: Self) {
         self.frames += other.frames;
-        self.correct += other.correct;
+        self.correct = other.correct.map(|correct| correct + self.correct.unwrap_or(0));
         self.loss += other.loss;
     }
 }
@@ -30,16 +31,27 @@ impl std::iter::Sum for Tally {
 
 impl Tally {
     pub fn score(self) -> Score {
-        Score { loss: (self.loss / self.frames as f64) as f32, accuracy: self.correct as f32 / self.frames as f32 }
+        Score {
+            loss: (self.loss / self.frames as f64) as f32,
+            accuracy: self.correct.map(|correct| correct as f32 / self.frames as f32),
+        }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Score {
-    /// The mean cross-entropy, in nats.
+    /// The mean cross-entropy in nats, or the mean squared error as a share of the training targets' variance.
     pub loss: f32,
-    /// From 0 to 1.
-    pub accuracy: f32,
+    /// From 0 to 1, for a classifier.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accuracy: Option<f32>,
+}
+
+impl Score {
+    /// The accuracy, or the share of the targets' variance that a regression explains.
+    pub fn merit(self) -> f32 {
+        self.accuracy.unwrap_or(1.0 - self.loss)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -54,7 +66,7 @@ pub struct Epoch {
     pub test: Score,
 }
 
-/// Halves the learning rate when accuracy stops rising.
+/// Halves the learning rate when the [merit](Score::merit) stops rising.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Plateau {
     pub learning_rate: f32,
@@ -90,7 +102,7 @@ impl Recall {
     }
 }
 
-/// How well a run fits its data. Its text is a verdict in plain words, with what to try.
+/// How well a run fits its data. `train` and `test` are the last epoch's [merits](Score::merit).
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "verdict", rename_all = "snake_case")]
 pub enum Fit {
@@ -127,14 +139,14 @@ impl Fit {
     /// `chance` is the share of the commonest class in the training frames.
     pub(super) fn judge(history: &[Epoch], chance: f32, recalls: &[Recall]) -> Self {
         let last = history[history.len() - 1];
-        let (train, test) = (last.train.accuracy, last.test.accuracy);
+        let (train, test) = (last.train.merit(), last.test.merit());
         let best = history.iter().min_by(|a, b| a.test.loss.total_cmp(&b.test.loss)).unwrap_or(&last);
         // Training accuracy lags the weights and suffers from dropout and shifts, so the test set may show more.
         let reached = train.max(test);
         let is_near = |score: f32, chance: f32| score - chance <= 0.03 * (1.0 - chance);
         // Any rule that ignores the frames has a mean recall of one in the number of classes, however common each is.
         let guess = 1.0 / recalls.len() as f32;
-        let is_guessing = is_near(guess * recalls.iter().map(Recall::share).sum::<f32>(), guess);
+        let is_guessing = !recalls.is_empty() && is_near(guess * recalls.iter().map(Recall::share).sum::<f32>(), guess);
         let worst = recalls.iter().min_by(|a, b| a.share().total_cmp(&b.share()));
         if is_near(reached, chance) || (is_guessing && is_near(train, chance)) {
             Self::Chance { train, test }
@@ -151,41 +163,44 @@ impl Fit {
     }
 }
 
-impl fmt::Display for Fit {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Fit {
+    /// The verdict in plain words, with what to try.
+    pub fn describe(&self, loss: Loss) -> String {
         let (Self::Good { train, test }
         | Self::Overfit { train, test, .. }
         | Self::Underfit { train, test, .. }
         | Self::MissesClass { train, test, .. }
         | Self::Chance { train, test }) = *self;
-        let scores =
-            format!("{:.1}% on its training frames and {:.1}% on the test frames", 100.0 * train, 100.0 * test);
+        let [measure, remedies, aim, guess, answers] = match loss {
+            Loss::CrossEntropy => ["", ", `training.shift`", "tell the classes apart", "naming one class", "labels"],
+            Loss::MeanSquaredError => {
+                [" of the variance explained", "", "give the targets", "giving the mean", "targets"]
+            }
+        };
+        let (train, test) = (100.0 * train, 100.0 * test);
+        let scores = format!("{train:.1}%{measure} on its training frames and {test:.1}% on the test frames");
         match self {
-            Self::Good { .. } => write!(f, "The network fits well: {scores}."),
-            Self::Overfit { best_epoch, .. } => write!(
-                f,
+            Self::Good { .. } => format!("The network fits well: {scores}."),
+            Self::Overfit { best_epoch, .. } => format!(
                 "The network over-fits: {scores}, whose loss was least in epoch {best_epoch}. \
-                 Try more data, dropout, `training.shift`, or fewer filters."
+                 Try more data, dropout{remedies}, or fewer filters."
             ),
             Self::Underfit { still_improving: true, .. } => {
-                write!(f, "The network under-fits: {scores}. Its loss was still falling, so try more epochs.")
+                format!("The network under-fits: {scores}. Its loss was still falling, so try more epochs.")
             }
-            Self::Underfit { .. } => write!(
-                f,
+            Self::Underfit { .. } => format!(
                 "The network under-fits: {scores}, and its loss has stopped falling. \
-                 Try more filters, layers or bits; or the frames may not hold enough to tell the classes apart."
+                 Try more filters, layers or bits; or the frames may not hold enough to {aim}."
             ),
-            Self::MissesClass { class, recall, .. } => write!(
-                f,
+            Self::MissesClass { class, recall, .. } => format!(
                 "The network misses a class: {scores}, but only {:.1}% on those of {}. \
                  Try more frames of that class, or more epochs.",
                 100.0 * recall,
                 quote(class)
             ),
-            Self::Chance { .. } => write!(
-                f,
-                "The network learned nothing: {scores}, which is no better than naming one class every time. \
-                 Check that the frames show their labels, or try a lower learning rate."
+            Self::Chance { .. } => format!(
+                "The network learned nothing: {scores}, which is no better than {guess} every time. \
+                 Check that the frames show their {answers}, or try a lower learning rate."
             ),
         }
     }

@@ -13,6 +13,7 @@
 //!     values: vec![200_u8, 10, 10, 200].into(),
 //!     labels: Some(vec![0, 1]),
 //!     classes: vec!["left".into(), "right".into()],
+//!     targets: None,
 //! };
 //! let recipe = Recipe { epochs: 20, learning_rate: 0.1, patience: 20, ..Recipe::default() };
 //! let trained = train(&network, &recipe, &data, &data, &Options::default(), |_| {})?;
@@ -36,6 +37,7 @@ mod preprocess;
 mod recipe;
 mod rounding;
 mod run;
+mod targets;
 mod units;
 mod validation;
 mod winograd;
@@ -45,12 +47,14 @@ pub(crate) mod samples;
 #[cfg(test)]
 mod test_gradients;
 #[cfg(test)]
+mod test_regression;
+#[cfg(test)]
 mod tests;
 
 pub use error::Error;
 pub use front_end::FrontEnd;
 pub use history::{Epoch, Fit, Score};
-pub use recipe::{Optimiser, Recipe};
+pub use recipe::{Loss, Optimiser, Recipe};
 
 use crate::architecture::{Architecture, Layer};
 use crate::data::{Dataset, Set, commonest_share, groups};
@@ -59,6 +63,7 @@ use crate::float;
 use crate::graph::Tensor;
 use checkpoint::{Checkpoint, Progress};
 use draft::{Draft, Op};
+use engine::Feed;
 use history::Plateau;
 use preprocess::Preprocessor;
 use run::Run;
@@ -131,10 +136,13 @@ pub fn train(
 ) -> Result<Trained, Error> {
     error::check(architecture, recipe, [train, test], options)?;
     let groups = options.groups.clone().unwrap_or_else(|| groups(&train.digests(), None));
-    let labels = train.labels.as_deref().unwrap_or_default();
-    let frames = validation::divide(recipe, labels, &groups);
-    let chance = commonest_share(frames.0.iter().map(|&frame| labels[frame]).collect());
-    let units = options.front_end.is_none().then(|| Units::fit(train)).flatten();
+    let regression = recipe.is_regression();
+    let labels = train.labels.clone().filter(|_| !regression).unwrap_or_else(|| vec![0; train.frames()]);
+    let frames = validation::divide(recipe, &labels, &groups);
+    let chance = if regression { 0.0 } else { commonest_share(frames.0.iter().map(|&frame| labels[frame]).collect()) };
+    // An input that is added to the output must stay in the targets' units.
+    let keeps_units = options.front_end.is_some() || regression && targets::carries_input(architecture);
+    let units = (!keeps_units).then(|| Units::fit(train)).flatten();
     let scaled = units.as_ref().map(|units| [train, test].map(|data| units.apply(data)));
     let [train, test] = scaled.as_ref().map_or([train, test], <[Dataset; 2]>::each_ref);
     let quantisation_aware = is_quantisation_aware(architecture, recipe, options.input_bits);
@@ -158,7 +166,10 @@ pub fn train(
     let rounding =
         preprocessor.format.map(|format| (input, Format { scale: format.scale * preprocessor.scale, ..format }));
     let loading = if options.front_end.is_some() { Preprocessor::IDENTITY } else { preprocessor };
-    let mut run = Run::new(recipe, [train, test], frames, &progress.draft, loading, rounding);
+    let targets = train.targets.as_ref().filter(|_| regression);
+    let targets = targets.map(|targets| targets::Scaling::fit(targets, architecture, &preprocessor));
+    let feed = Feed { preprocessor: loading, shift: recipe.shift, seed: recipe.seed, targets: targets.clone() };
+    let mut run = Run::new(recipe, [train, test], frames, &progress.draft, feed, rounding);
     while progress.history.len() < recipe.epochs {
         // On one of the pool's threads, a step hands out its tasks with no trip through the pool's queue.
         let epoch = rayon::scope(|_| run.epoch(&mut progress))?;
@@ -173,8 +184,8 @@ pub fn train(
         Op::Weighted(kernel) => Some(kernel.rounded()),
         _ => None,
     });
-    let model = progress.draft.export(input, &preprocessor);
-    let recalls = run.recalls(&mut progress.draft);
+    let model = targets.into_iter().fold(progress.draft.export(input, &preprocessor), |model, it| it.append(model));
+    let recalls = if regression { Vec::new() } else { run.recalls(&mut progress.draft) };
     Ok(Trained {
         model: units.into_iter().fold(model, |model, units| units.prepend(model)),
         kernel,

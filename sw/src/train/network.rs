@@ -5,8 +5,8 @@ use super::linear::{Linear, Scratch, Share, Stash, stash_words};
 use super::norm::Norm;
 use crate::float;
 use crate::graph::{Shape, Tensor};
-use crate::kernels::{Buffer, Finish, Line, Links, Loading, Mix, Packing, Pointwise, QUAD, Reals};
-use crate::ops::{Activation, Affine, MaxPool};
+use crate::kernels::{Buffer, Finish, Line, Links, Loading, Mix, Moves, Packing, Pointwise, QUAD, Reals};
+use crate::ops::{Activation, Affine, MaxPool, Resize};
 use crate::window::{Axis, Window};
 
 pub enum Kind {
@@ -18,9 +18,15 @@ pub enum Kind {
         links: Links,
         disjoint: bool,
     },
-    AveragePool {
+    /// An average pool, or upsampling.
+    Mix {
         forward: Mix,
         backward: Mix,
+    },
+    Moves {
+        forward: Moves,
+        /// By input.
+        backward: Vec<Moves>,
     },
     Map(Pointwise),
     Affine {
@@ -60,7 +66,7 @@ pub struct Workspace {
     /// The last one returned is the first taken, while it is still in the cache.
     spare: Vec<Buffer>,
     largest: usize,
-    /// Room for any one frame, for a group's input frames, and for the same by lane.
+    /// Room for any one frame, for a group's input frames or its targets, and for its input by lane.
     pub frame: Vec<f32>,
     pub frames: Vec<f32>,
     pub by_lane: Buffer,
@@ -69,6 +75,10 @@ pub struct Workspace {
 impl Workspace {
     pub fn take_spare(&mut self) -> Buffer {
         self.spare.pop().unwrap_or_else(|| Buffer::new(self.largest))
+    }
+
+    pub fn put_spare(&mut self, buffer: Buffer) {
+        self.spare.push(buffer);
     }
 }
 
@@ -93,15 +103,26 @@ impl Pass {
     }
 }
 
-fn frozen(op: &float::Op, input: Shape, output: Shape) -> Kind {
+fn frozen(op: &float::Op, inputs: &[Packing], packing: Packing) -> Kind {
+    let (input, output) = (inputs[0].shape, packing.shape);
+    let mix = |forward: Mix| Kind::Mix { backward: forward.transposed(input.pixels()), forward };
     match op {
         float::Op::MaxPool(MaxPool { window }) => {
             let links = Links::window(*window, input, output, false);
             Kind::MaxPool { disjoint: links.transposed().by_output.iter().all(|windows| windows.len() == 1), links }
         }
-        float::Op::AveragePool(pool) => {
-            let forward = Mix::average(pool, input, output);
-            Kind::AveragePool { backward: forward.transposed(input.pixels()), forward }
+        float::Op::AveragePool(pool) => mix(Mix::average(pool, input, output)),
+        &float::Op::Resize(Resize { rows, columns }) => {
+            let source = |at: usize| (at / output.width / rows * input.width + at % output.width / columns) as u32;
+            mix(Mix::copies(&Vec::from_iter((0..output.pixels()).map(source))))
+        }
+        float::Op::Layout(layout) => {
+            let numbered =
+                |(at, of): (u32, &Packing)| Vec::from_iter((0..of.shape.elements() as u32).map(|it| (at, it)));
+            let elements = Vec::from_iter((0..).zip(inputs).map(numbered));
+            let sources = layout.apply(&Vec::from_iter(elements.iter().map(Vec::as_slice)), input);
+            let (forward, backward) = Moves::new(&sources, inputs, packing);
+            Kind::Moves { forward, backward }
         }
         float::Op::Affine(Affine { scale, offset }) => Kind::Affine {
             forward: Line::affine(scale, offset),
@@ -165,7 +186,9 @@ impl Network {
                 &Op::Dropout { rate } => Kind::Map(Pointwise::Dropout { rate, key: 0 }),
                 &Op::Noise { deviation } => Kind::Map(Pointwise::Noise { deviation, key: 0 }),
                 Op::Add { .. } => Kind::Add,
-                Op::Frozen(op) => frozen(op, draft.shape(input), node.shape),
+                Op::Frozen(op) => {
+                    frozen(op, &Vec::from_iter(node.inputs.iter().map(|&at| packings[at])), packings[tensor])
+                }
             };
             homes.push(if matches!(kind, Kind::Fused) { input } else { tensor });
             rectified.push(rectify);
@@ -190,13 +213,14 @@ impl Network {
             if self.homes[tensor].index() == tensor { packing.words() } else { 0 }
         };
         let elements = self.packings.iter().map(|packing| packing.shape.elements()).max().unwrap_or(0);
+        let output = self.packings[self.stages.len()];
         Workspace {
             tensors: self.packings.iter().enumerate().map(kept).map(Buffer::new).collect(),
             gradients: self.packings.iter().map(|_| None).collect(),
             spare: Vec::new(),
             largest: self.packings.iter().map(|packing| packing.words()).max().unwrap_or(0),
             frame: vec![0.0; elements.max(self.frame_elements)],
-            frames: vec![0.0; self.frame_elements * self.packings[0].lanes],
+            frames: vec![0.0; self.frame_elements.max(output.shape.elements()) * output.lanes],
             by_lane: Buffer::new((self.frame_elements + 1) * self.packings[0].lanes),
         }
     }
@@ -232,7 +256,10 @@ impl Network {
                 reals.combine(forward, [input, input], pass.frames, false, output);
             }
             Kind::MaxPool { links, .. } => reals.max_pool(links, input, output),
-            Kind::AveragePool { forward, .. } => reals.mix(forward, input, Finish::default(), output),
+            Kind::Mix { forward, .. } => reals.mix(forward, input, Finish::default(), output),
+            Kind::Moves { forward, .. } => {
+                reals.shuffle(forward, &Vec::from_iter(inputs.iter().map(|&at| &*earlier[at])), None, output);
+            }
             Kind::Map(function) => reals.map(pass.keyed(*function, node), input, output),
             Kind::Add => reals.combine(&Line::SUM, [input, &earlier[inputs[1]]], pass.frames, false, output),
         }
@@ -255,7 +282,7 @@ impl Network {
     ) {
         let (reals, CompiledLayer { inputs, kind }) = (self.reals, &self.stages[node]);
         let Some(whole) = space.gradients[node + 1].take() else { return };
-        for &tensor in inputs {
+        for (at, &tensor) in inputs.iter().enumerate() {
             let mut buffer = space.take_spare();
             let (input, output, gate) = (&*space.tensors[tensor], &*space.tensors[node + 1], self.rectified[tensor]);
             let (gradient, back) = (&whole[..output.len()], &mut buffer[..input.len()]);
@@ -267,7 +294,8 @@ impl Network {
                     reals.combine(backward, [gradient, input], pass.frames, gate, back);
                 }
                 Kind::MaxPool { links, disjoint } => reals.max_pool_gradient(links, *disjoint, tensors, gate, back),
-                Kind::AveragePool { backward, .. } => {
+                Kind::Moves { backward, .. } => reals.shuffle(&backward[at], &[gradient], gate.then_some(input), back),
+                Kind::Mix { backward, .. } => {
                     reals.mix(backward, gradient, Finish { gate: gate.then_some(input), ..Finish::default() }, back);
                 }
                 Kind::Map(function) => reals.map_gradient(pass.keyed(*function, node), tensors, gate, back),

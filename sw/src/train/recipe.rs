@@ -10,10 +10,13 @@ const MAX_STEPS_PER_EPOCH: usize = 100_000_000;
 const MAX_BATCH_SIZE: usize = 8192;
 const MAX_SHIFT: usize = 1024;
 
-/// How a network is trained. The loss is categorical cross-entropy.
+/// How a network is trained.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Recipe {
+    /// Cross-entropy unless given, or unless the data names its `targets`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub loss: Option<Loss>,
     pub epochs: usize,
     /// Batches in an epoch. Unless given, an epoch is one pass over the training frames.
     pub steps_per_epoch: Option<usize>,
@@ -22,7 +25,7 @@ pub struct Recipe {
     pub learning_rate: f32,
     #[serde(alias = "optimizer")]
     pub optimiser: Optimiser,
-    /// The learning rate halves after this many epochs without a rise in validation accuracy.
+    /// The learning rate halves after this many epochs without a rise in validation accuracy, or a fall in a regression's loss.
     pub patience: usize,
     /// The share of the training frames held out for validation. With none, training accuracy is watched.
     pub validation: f32,
@@ -40,6 +43,7 @@ pub struct Recipe {
 impl Default for Recipe {
     fn default() -> Self {
         Self {
+            loss: None,
             epochs: 30,
             steps_per_epoch: None,
             batch_size: 86,
@@ -69,13 +73,34 @@ impl Recipe {
         let (rate, share, level) = (self.learning_rate, self.validation, self.level());
         require(rate > 0.0 && rate.is_finite(), "learning_rate", format_args!("must be above 0, not {rate}"))?;
         require((0.0..=0.5).contains(&share), "validation", format_args!("must be from 0 to 0.5, not {share}"))?;
+        require(
+            self.shift == 0 || !self.is_regression(),
+            "shift",
+            "a regression's targets would not move with the frames",
+        )?;
         let best = Level::best();
         require(level.is_available(), "simd", format_args!("this processor lacks {level}; its best is {best}"))
+    }
+
+    pub fn is_regression(&self) -> bool {
+        self.loss == Some(Loss::MeanSquaredError)
     }
 
     pub(super) fn level(&self) -> Level {
         self.simd.unwrap_or_else(Level::best)
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Loss {
+    /// For a classifier, whose frames have labels.
+    #[default]
+    #[serde(alias = "categorical_crossentropy")]
+    CrossEntropy,
+    /// For a regression, whose frames have targets: numbers or images.
+    #[serde(alias = "mse")]
+    MeanSquaredError,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -6,7 +6,7 @@
 use super::draft::{Draft, Grid, Op};
 use crate::fixed::Format;
 use crate::float;
-use crate::graph::Tensor;
+use crate::graph::{Node, Tensor};
 use crate::ops::Affine;
 
 /// A share of one code that is too small to move anything but a tie.
@@ -24,7 +24,18 @@ fn best_step(values: &[f32], unit: f32, low: f32, high: f32) -> f32 {
     candidates.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there are candidates").0
 }
 
+/// Whether a layer's output is made of the codes of its one input.
+fn only_moves(node: &Node<Op>) -> bool {
+    node.inputs.len() == 1
+        && matches!(node.op, Op::Dropout { .. } | Op::Frozen(float::Op::Resize(_) | float::Op::Layout(_)))
+}
+
 impl Draft {
+    /// Whether a tensor's values are the output's, which is not rounded.
+    fn is_output(&self, tensor: Tensor) -> bool {
+        self.nodes[tensor.index()..].iter().all(only_moves)
+    }
+
     /// Puts the weights after `input` on grids, and a quantiser after each layer with its activation. The draft must
     /// be folded. `samples` are values of each tensor, and `format` is that of `input`.
     pub(super) fn rounded(&self, input: Tensor, format: Format, samples: &[Vec<f32>]) -> Self {
@@ -47,17 +58,18 @@ impl Draft {
                 Op::Add { bits: width } => bits = *width,
                 _ => {}
             }
-            let keeps_codes = matches!(op, Op::Dropout { .. } | Op::Frozen(float::Op::MaxPool(_)));
+            let keeps_codes = only_moves(node) || matches!(op, Op::Frozen(float::Op::MaxPool(_)));
+            let is_output = self.is_output(tensor);
             let activated = matches!(self.sole_reader(tensor), Some(Op::Frozen(float::Op::Activation(_))));
             let unbiased = matches!(op, Op::Add { .. } | Op::Frozen(float::Op::AveragePool(_)));
             let mut output = graph.push(&node.name, inputs, node.shape, op);
-            if unbiased && tensor != self.last() {
+            if unbiased && !is_output {
                 // With no bias, these often fall exactly between two codes. The hardware then takes the upper one.
                 let [scale, offset] = [1.0, scale * TIE_BREAK].map(|value| vec![value; node.shape.channels]);
                 let nudge = Op::Frozen(float::Op::Affine(Affine { scale, offset }));
                 output = graph.push(format!("{}_ties_up", node.name), &[output], node.shape, nudge);
             }
-            if !keeps_codes && !activated && tensor != self.last() {
+            if !keeps_codes && !activated && !is_output {
                 let values = &samples[tensor];
                 let format = Format::new(bits, values.iter().any(|&value| value < 0.0), 1.0, 0);
                 scale = best_step(values, 1.0, format.low as f32, format.high.max(1) as f32);

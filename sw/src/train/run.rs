@@ -5,7 +5,6 @@ use super::draft::{Draft, Op};
 use super::draws::{Purpose, draws};
 use super::engine::{Engine, Feed, Frames};
 use super::history::{Epoch, Plateau, Recall, Score, Tally};
-use super::preprocess::Preprocessor;
 use super::{Error, Recipe};
 use crate::data::Dataset;
 use crate::fixed::Format;
@@ -45,11 +44,11 @@ impl<'a> Run<'a> {
         [train, test]: [&'a Dataset; 2],
         (training_frames, validation_frames): (Vec<usize>, Vec<usize>),
         draft: &Draft,
-        preprocessor: Preprocessor,
+        feed: Feed,
         rounding: Option<(Tensor, Format)>,
     ) -> Self {
-        let feed = Feed { preprocessor, shift: recipe.shift, seed: recipe.seed };
-        let engine = Engine::new(draft, Reals::new(recipe.level()), feed, recipe.batch_size.min(training_frames.len()));
+        let engine =
+            Engine::new(draft, Reals::new(recipe.level()), feed.clone(), recipe.batch_size.min(training_frames.len()));
         let order = training_frames.clone();
         Self { recipe, train, test, feed, rounding, training_frames, validation_frames, order, pass: None, engine }
     }
@@ -86,7 +85,7 @@ impl<'a> Run<'a> {
         for score in validation.into_iter().chain([test]).filter(|score| !score.loss.is_finite()) {
             self.watch(score, &progress.draft, epoch, steps)?;
         }
-        progress.plateau.observe(validation.unwrap_or(train).accuracy, self.recipe.patience);
+        progress.plateau.observe(validation.unwrap_or(train).merit(), self.recipe.patience);
         Ok(Epoch { epoch, learning_rate, train, validation, test })
     }
 
@@ -104,7 +103,7 @@ impl<'a> Run<'a> {
             let Tally { frames, correct, .. } =
                 self.engine.evaluate(Frames { data, indices: &frames[..frames.len().min(RECALL_FRAMES)] });
             let class = self.train.classes.get(label as usize).cloned().unwrap_or_else(|| label.to_string());
-            Recall { class, frames, correct }
+            Recall { class, frames, correct: correct.unwrap_or(0) }
         };
         by_class(self.train).into_iter().map(recall).collect()
     }
@@ -125,7 +124,7 @@ impl<'a> Run<'a> {
 
     fn rebuild(&mut self, draft: &mut Draft, next: Option<usize>) {
         let batch_size = self.recipe.batch_size.min(self.order.len());
-        self.engine = Engine::new(draft, Reals::new(self.recipe.level()), self.feed, batch_size);
+        self.engine = Engine::new(draft, Reals::new(self.recipe.level()), self.feed.clone(), batch_size);
         self.engine.prepare(draft, next);
     }
 

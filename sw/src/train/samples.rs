@@ -4,7 +4,7 @@ use crate::architecture::{Architecture, Bits, Layer, Weighted};
 use crate::data::Dataset;
 use crate::float;
 use crate::graph::Shape;
-use crate::ops::{Activation, MaxPool};
+use crate::ops::{Activation, Layout, MaxPool, Resize};
 use crate::window::{Axis, Window};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -57,17 +57,50 @@ impl Stack {
         self.with(Layer::Frozen(float::Op::MaxPool(MaxPool { window: Window::square(Axis::valid(2, 2)) })))
     }
 
-    pub fn residual(self, block: impl FnOnce(Self) -> Self) -> Self {
-        let skip = self.network.last();
-        let mut stack = block(self);
-        let (last, shape) = (stack.network.last(), stack.shape());
-        stack.network.push(
-            format!("layer{}", last.index()),
-            &[last, skip],
-            shape,
-            Layer::Add { bits: stack.bits.activations },
-        );
+    fn shaped(mut self, layer: Layer, shape: Shape) -> Self {
+        self.network.then(format!("layer{}", self.network.last().index()), shape, layer);
+        self
+    }
+
+    pub fn upsample(self, rows: usize, columns: usize) -> Self {
+        let Shape { height, width, channels } = self.shape();
+        self.shaped(
+            Layer::Frozen(float::Op::Resize(Resize { rows, columns })),
+            Shape::new(rows * height, columns * width, channels),
+        )
+    }
+
+    /// In blocks of 2x2.
+    pub fn depth_to_space(self) -> Self {
+        let (layer, shape) = Layer::depth_to_space(self.shape(), [2, 2]);
+        self.shaped(layer, shape)
+    }
+
+    /// Two paths from here, which meet in `join`.
+    pub fn branches(self, main: impl FnOnce(Self) -> Self, skip: impl FnOnce(Self) -> Self, join: Layer) -> Self {
+        let (start, mut stack) = (self.network.last(), main(self));
+        let main = stack.network.last();
+        stack.network.outputs[0].tensor = start;
+        let first = stack.network.nodes.len();
+        let mut stack = skip(stack);
+        let skip = stack.network.nodes.get_mut(first).map(|node| node.inputs[0] = start);
+        let skip = skip.map_or(start, |()| stack.network.last());
+        let mut shape = stack.network.shape(main);
+        if matches!(join, Layer::Frozen(_)) {
+            shape.channels += stack.network.shape(skip).channels;
+        }
+        let name = format!("layer{}", stack.network.last().index());
+        stack.network.outputs[0].tensor = stack.network.push(name, &[main, skip], shape, join);
         stack
+    }
+
+    pub fn residual(self, block: impl FnOnce(Self) -> Self) -> Self {
+        let bits = self.bits.activations;
+        self.branches(block, |skip| skip, Layer::Add { bits })
+    }
+
+    pub fn concat(self, block: impl FnOnce(Self) -> Self) -> Self {
+        self.branches(block, |skip| skip, Layer::Frozen(float::Op::Layout(Layout::Concat)))
     }
 
     pub fn dense(self, units: usize) -> Self {
@@ -77,7 +110,11 @@ impl Stack {
 }
 
 fn labelled(shape: Shape, values: Vec<f32>, labels: Vec<u32>) -> Dataset {
-    Dataset { shape, values: values.into(), labels: Some(labels), classes: ["a", "b", "c"].map(String::from).into() }
+    Dataset {
+        labels: Some(labels),
+        classes: ["a", "b", "c"].map(String::from).into(),
+        ..Dataset::unlabelled(shape, values)
+    }
 }
 
 /// Values from -1 to 1, in three classes that mean nothing.

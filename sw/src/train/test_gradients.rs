@@ -2,6 +2,7 @@ use super::draft::{Draft, Op, Parameters};
 use super::engine::{Engine, Feed, Frames};
 use super::preprocess::Preprocessor;
 use super::samples::{Stack, noise};
+use super::targets::Scaling;
 use super::winograd::Winograd;
 use crate::architecture::{Architecture, Layer};
 use crate::data::Dataset;
@@ -19,6 +20,7 @@ const FRAMES: usize = 21;
 struct Problem {
     draft: Draft,
     data: Dataset,
+    scaling: Option<Scaling>,
 }
 
 fn parameters(draft: &mut Draft) -> impl Iterator<Item = &mut Parameters> {
@@ -37,14 +39,20 @@ impl Problem {
         for offsets in parameters(&mut draft).skip(1).step_by(2) {
             offsets.values.iter_mut().zip(1..).for_each(|(offset, at)| *offset = (at as f32).sin() / 8.0);
         }
-        Self { draft, data: noise(architecture.frame(), FRAMES) }
+        // A network that ends in an image is a regression.
+        let (output, channels) = (architecture.output_frame(), 0..architecture.output_frame().channels);
+        let (centres, scales) = channels.map(|at| (0.1 * at as f32, 0.5 + 0.25 * at as f32)).unzip();
+        let targets =
+            (output.pixels() > 1).then(|| noise(output, FRAMES + 1).select(&Vec::from_iter(1..=FRAMES)).into());
+        let scaling = targets.is_some().then_some(Scaling { centres, scales, variance: 0.7 });
+        Self { draft, data: Dataset { targets, ..noise(architecture.frame(), FRAMES) }, scaling }
     }
 
     fn engine(&self, level: Level) -> Engine {
         Engine::new(
             &self.draft,
             Reals::new(level),
-            Feed { preprocessor: Preprocessor::IDENTITY, shift: 0, seed: 0 },
+            Feed { preprocessor: Preprocessor::IDENTITY, shift: 0, seed: 0, targets: self.scaling.clone() },
             2 * FRAMES,
         )
     }
@@ -98,6 +106,13 @@ impl Problem {
         let model = self.draft.export(Tensor::INPUT, &Preprocessor::IDENTITY);
         let losses = self.data.labels.iter().flatten().enumerate().map(|(frame, &label)| {
             let scores = model.reference(&self.data.frame(frame)).pop().unwrap();
+            if let Some((targets, Scaling { centres, scales, variance })) =
+                self.data.targets.as_ref().zip(self.scaling.as_ref())
+            {
+                let wanted = targets.frame(frame).into_iter().zip(centres.iter().zip(scales).cycle());
+                let errors = wanted.zip(&scores).map(|((target, (centre, scale)), y)| y - (target - centre) * scale);
+                return errors.map(|error| error * error).sum::<f32>() / scores.len() as f32 / variance;
+            }
             scores.iter().map(|score| score.exp()).sum::<f32>().ln() - scores[label as usize]
         });
         let (expected, mut engine) = (losses.sum::<f32>() / FRAMES as f32, self.engine(level));
@@ -147,6 +162,18 @@ proptest! {
     #[test]
     fn gradients_match_finite_differences(sketch in sketches(7)) {
         check(&sketch.architecture());
+    }
+}
+
+#[test]
+fn images_out_match_finite_differences() {
+    for (channels, filters) in [(1, 4), (3, 5), (2, 7)] {
+        let stem = || Stack::new(Shape::new(4, 6, channels), 8);
+        let correction = |stack: Stack| stack.conv(filters, 3, 1).relu().conv(4 * channels, 3, 1).depth_to_space();
+        check(&stem().branches(correction, |skip| skip.upsample(2, 2), Layer::Add { bits: 8 }).network);
+        let inner = |stack: Stack| stack.pool().conv(filters + 1, 3, 1).relu().upsample(2, 2);
+        check(&stem().conv(filters, 3, 1).relu().concat(inner).conv(channels, 3, 1).upsample(1, 3).network);
+        check(&stem().concat(|stack| stack.conv(4 * filters - channels, 1, 1).relu()).depth_to_space().relu().network);
     }
 }
 

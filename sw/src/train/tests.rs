@@ -64,7 +64,7 @@ fn the_model_takes_data_of_any_scale_and_offset() {
             .sum();
         let reported = trained.history[3].test;
         assert!(
-            reported.accuracy > 0.95 && (loss / 150.0 - reported.loss).abs() < 1e-4,
+            reported.merit() > 0.95 && (loss / 150.0 - reported.loss).abs() < 1e-4,
             "{background} {reported:?} {loss}"
         );
     }
@@ -229,11 +229,13 @@ fn verdicts_name_the_fault() {
     let wide = Stack::new(LINES, 8).dense(200).relu().dense(3).network;
     let memorised =
         train(&wide, &recipe(), &noise(LINES, 90), &lines(60, 0.0, 1.0), &Options::default(), |_| {}).unwrap();
-    assert!(memorised.fit.to_string().starts_with("The network over-fits: 100.0% on its training frames"));
+    assert!(
+        memorised.fit.describe(Loss::CrossEntropy).starts_with("The network over-fits: 100.0% on its training frames")
+    );
     let linear = run(&Stack::new(LINES, 8).dense(3).network, &recipe(), &Options::default()).unwrap();
     assert!(!matches!(linear.fit, Fit::Good { .. }));
     let judge = |accuracy, losses: [f32; 2]| {
-        let score = |loss| Score { loss, accuracy };
+        let score = |loss| Score { loss, accuracy: Some(accuracy) };
         let epoch =
             |loss| Epoch { epoch: 1, learning_rate: 1.0, train: score(loss), validation: None, test: score(loss) };
         Fit::judge(&losses.map(epoch), 0.5, &[])
@@ -279,7 +281,7 @@ fn jobs_that_cannot_be_trained_are_refused() {
 fn one_frame_is_enough() {
     let data = lines(1, 0.0, 1.0);
     let trained = train(&everything(4), &recipe(), &data, &data, &Options::default(), |_| {}).unwrap();
-    assert_eq!((trained.history[8].validation, trained.history[8].test.accuracy), (None, 1.0));
+    assert_eq!((trained.history[8].validation, trained.history[8].test.accuracy), (None, Some(1.0)));
 }
 
 #[test]
@@ -292,7 +294,7 @@ fn naming_one_class_is_no_good_fit_however_common_it_is() {
     let options = Options { groups: Some((0..300).collect()), ..Options::default() };
     for (one_in, test) in [(10, blank(100, 100)), (10, blank(100, 1)), (1, blank(100, 1))] {
         let fit = train(&network(8), &recipe(), &blank(300, one_in), &test, &options, |_| {}).unwrap().fit;
-        assert!(matches!(fit, Fit::Chance { test: 0.9.., .. }), "{fit}");
+        assert!(matches!(fit, Fit::Chance { test: 0.9.., .. }), "{fit:?}");
     }
     // The third class is rare, and looks like the first.
     let with_rare = |mut set: Dataset| {
@@ -302,7 +304,7 @@ fn naming_one_class_is_no_good_fit_however_common_it_is() {
     };
     let [frames, test] = [600, 150].map(|frames| with_rare(lines(frames, 0.0, 1.0)));
     let fit = train(&network(8), &recipe(), &frames, &test, &Options::default(), |_| {}).unwrap().fit;
-    assert!(matches!(&fit, Fit::MissesClass { test: 0.9.., class, .. } if class == "c"), "{fit}");
+    assert!(matches!(&fit, Fit::MissesClass { test: 0.9.., class, .. } if class == "c"), "{fit:?}");
 }
 
 #[test]
@@ -321,7 +323,7 @@ fn validation_does_not_score_copies_of_training_frames() {
     let copies = noise(LINES, 200).select(&Vec::from_iter((0..800).map(|frame| frame % 200)));
     let wide = Stack::new(LINES, 8).dense(200).relu().dense(3).network;
     let last = train(&wide, &recipe(), &copies, &copies, &Options::default(), |_| {}).unwrap().history[8];
-    assert!(last.train.accuracy > 0.95 && last.validation.unwrap().accuracy < 0.7, "{last:?}");
+    assert!(last.train.merit() > 0.95 && last.validation.unwrap().merit() < 0.7, "{last:?}");
 }
 
 #[test]
@@ -336,6 +338,6 @@ fn features_in_different_units_all_count() {
         };
         let network = Stack::new(shape, bits).dense(8).relu().dense(3).network;
         let trained = train(&network, &recipe(), &data, &data, &Options::default(), |_| {}).unwrap();
-        assert!(accuracy(&trained.model, &data) > 0.95, "{shape}, {bits} bits: {}", trained.fit);
+        assert!(accuracy(&trained.model, &data) > 0.95, "{shape}, {bits} bits: {:?}", trained.fit);
     }
 }

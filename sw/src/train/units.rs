@@ -18,30 +18,28 @@ pub struct Units {
 
 impl Units {
     /// `None` where one scale serves. The features are the channels, or the values of a frame that is one line.
+    /// The features of a regression's table always get their own.
     pub fn fit(data: &Dataset) -> Option<Self> {
         let is_line = data.shape.channels == 1 && data.shape.height.min(data.shape.width) == 1;
         let features = if is_line { Shape::flat(data.shape.elements()) } else { data.shape };
-        if features.channels == 1 || data.values.is_bytes() {
+        let always = data.targets.is_some() && data.shape.pixels() == 1;
+        if features.channels == 1 || data.values.is_bytes() && !always {
             return None;
         }
-        let (mut ranges, mut frame) = (vec![[f32::MAX, f32::MIN]; features.channels], vec![0.0; features.elements()]);
-        let mut sums = vec![0.0; features.channels];
-        for index in 0..data.frames() {
-            data.read(index, &mut frame);
-            for pixel in frame.chunks(features.channels) {
-                for (([low, high], sum), &value) in ranges.iter_mut().zip(&mut sums).zip(pixel) {
-                    (*low, *high, *sum) = (low.min(value), high.max(value), *sum + f64::from(value));
-                }
-            }
-        }
         let [lowest, highest] = data.values.range();
-        let spans = Vec::from_iter(ranges.iter().map(|[low, high]| high - low));
-        if !spans.iter().any(|&span| span > 0.0 && span < LEAST_SPAN * (highest - lowest)) {
+        let spans = Vec::from_iter(data.ranges(features.channels).iter().map(|[low, high]| high - low));
+        if !always && !spans.iter().any(|&span| span > 0.0 && span < LEAST_SPAN * (highest - lowest)) {
             return None;
         }
         // A feature that never varied has taught the network nothing, so it is left out.
         let unit = |&span: &f32| if span > 0.0 { (2.0 - span.log2().round()).clamp(-100.0, 100.0).exp2() } else { 0.0 };
         let scale: Vec<f32> = spans.iter().map(unit).collect();
+        let mut sums = vec![0.0; features.channels];
+        for frame in (0..data.frames()).map(|index| data.frame(index)) {
+            for pixel in frame.chunks(features.channels) {
+                sums.iter_mut().zip(pixel).for_each(|(sum, &value)| *sum += f64::from(value));
+            }
+        }
         let count = (data.frames() * features.pixels()) as f64;
         let offset = sums.iter().zip(&scale).map(|(sum, scale)| -(sum / count) as f32 * scale).collect();
         Some(Self { features, scale, offset })
@@ -53,7 +51,8 @@ impl Units {
         for (value, (scale, offset)) in values.iter_mut().zip(self.scale.iter().zip(&self.offset).cycle()) {
             *value = *value * scale + offset;
         }
-        Dataset { values: values.into(), labels: data.labels.clone(), classes: data.classes.clone(), ..*data }
+        let (labels, classes, targets) = (data.labels.clone(), data.classes.clone(), data.targets.clone());
+        Dataset { shape: data.shape, values: values.into(), labels, classes, targets }
     }
 
     /// Makes a model of the scaled frames take the data's own values.

@@ -81,6 +81,7 @@ fn what_is_written_reads_back() {
         values: Values::Reals(vec![0.5, -1e9, 3.0, 4.0]),
         labels: Some(vec![2]),
         classes: name_outputs(Vec::new(), 3),
+        targets: None,
     };
     let mut bytes = std::io::Cursor::new(Vec::new());
     let mut writer = NpzWriter::new(&mut bytes);

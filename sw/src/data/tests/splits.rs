@@ -103,6 +103,7 @@ proptest! {
             values: values.into(),
             labels: labelled.then_some(labels),
             classes: Vec::new(),
+targets: None,
         };
         let Split { train, test, .. } = split(all, 0.3, seed);
         let (trained, tested) = (first_pixels(&train, 0), first_pixels(&test, 0));
