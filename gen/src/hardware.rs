@@ -3,16 +3,15 @@
 use crate::emit::{self, Example, Files};
 use crate::error::{Error, Result};
 use crate::figures::{Axis, Figure, Plot, Series, Style};
-use crate::fingerprint;
 use crate::model::{self, Port, Streams};
-use crate::plan::{self, LayerPlan, Plan, Request};
+use crate::plan::{self, LayerPlan, Plan, Ports, Request};
 use crate::progress::Progress;
 use crate::spec::{HardwareSettings, Network, OutputKind, Spec};
+use crate::{fingerprint, video};
 use hw::cost::Resources;
 use serde::{Deserialize, Serialize};
 use sw::data::Dataset;
-use sw::fixed::{Encoding, Format, Model};
-use sw::graph::Shape;
+use sw::fixed::Model;
 use sw::infer;
 
 /// A plan, as reports give it.
@@ -34,6 +33,9 @@ pub struct Hardware {
     pub top: String,
     #[serde(flatten)]
     pub streams: Streams,
+    /// The video source's, in cycles of `clock_mhz`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub video_timing: Option<hw::sim::Timing>,
     /// Seeds the checksum of a board's replies.
     pub signature: u16,
     /// The spec's `hardware` section, with the command line's changes.
@@ -57,7 +59,8 @@ impl Hardware {
     /// The clock that the spec asks for, by itself or by a frame rate.
     pub fn wanted_mhz(&self) -> Option<f64> {
         let by_rate = self.settings.frames_per_second.map(|rate| rate * self.cycles_per_frame as f64 / 1e6);
-        (self.settings.clock_mhz.is_some() || self.settings.board.is_some()).then_some(self.clock_mhz).or(by_rate)
+        let is_set = self.settings.clock_mhz.is_some() || self.settings.board.is_some() || self.video_timing.is_some();
+        is_set.then_some(self.clock_mhz).or(by_rate)
     }
 
     /// The integer reference's tensors for one frame, and then the winning class if the design gives that.
@@ -99,10 +102,14 @@ pub fn plan(name: &str, model: &Model, settings: &HardwareSettings) -> Result<(P
         reserved: bridge.unwrap_or_default(),
         layer_multipliers: settings.layers.iter().map(|(name, layer)| (name.clone(), layer.multipliers)).collect(),
         output_class: settings.output == Some(OutputKind::Class),
+        ports: Ports { widths: settings.ports.clone(), video: settings.is_video(), backlog: None },
     };
-    let plan = plan::plan(model, &request)?;
+    let plan = match video::raster(model, settings)? {
+        Some(raster) => video::plan(model, &request, raster)?,
+        None => plan::plan(model, &request)?,
+    };
     if request.output_class {
-        streams.outputs[0] = Port::new(Shape::flat(1), Encoding { format: Format::new(8, false, 1.0, 0), units: &[] });
+        streams.outputs[0] = Port::class();
     }
     let layers = plan.design.layers.iter().zip(&plan.layers);
     let hardware = Hardware {
@@ -117,6 +124,7 @@ pub fn plan(name: &str, model: &Model, settings: &HardwareSettings) -> Result<(P
         resources: plan.resources,
         top: plan.design.top(),
         streams: streams.on(&plan.design),
+        video_timing: plan.timing,
         signature: fingerprint::short(&plan.design),
         settings: settings.clone(),
         layers: layers.map(|(layer, plan)| PlannedLayer { module: layer.name.clone(), plan: plan.clone() }).collect(),

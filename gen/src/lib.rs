@@ -48,6 +48,7 @@ pub mod spec;
 pub mod stages;
 pub mod sweep;
 pub mod synth;
+mod video;
 
 pub use build::Build;
 pub use error::{Error, Result};

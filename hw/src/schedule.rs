@@ -7,7 +7,7 @@
 
 use crate::blocks::{Block, Job, LONG_FIFO_CYCLES, Pace, Storage, Stream};
 use crate::circuit::Pipeline;
-use crate::design::{Design, Layer};
+use crate::design::{Design, Intake, Layer};
 
 /// From a beat's arrival to the start of the job that needs it, and from a job's end to the reuse of its words.
 const NOTICE_CYCLES: f64 = 4.0;
@@ -166,8 +166,13 @@ impl Design {
     /// Sizes every line buffer and FIFO, so that the design keeps the rate of its slowest block.
     pub fn size_buffers(&mut self) {
         let (period, pipeline) = (self.cycles_per_frame() as f64, self.pipeline);
-        let mut tensors =
-            Vec::from_iter(self.inputs.iter().map(|&stream| Timing { stream, arrives: 0.0, leaves: 0.0 }));
+        let steady = |stream| Timing { stream, arrives: 0.0, leaves: 0.0 };
+        let mut tensors = Vec::from_iter(self.inputs.iter().copied().map(steady));
+        for (tensor, intake) in tensors.iter_mut().zip(&mut self.interface.inputs) {
+            if let Some(Intake { bus, blocks }) = intake {
+                *tensor = size(blocks, vec![steady(bus.stream())], period, pipeline);
+            }
+        }
         for layer in &mut self.layers {
             let paths = layer
                 .inputs

@@ -1,12 +1,15 @@
 """Drives a design's top level with cocotbext-axi, under random pauses on both ports.
 
-Run as `python stream.py BUILD_DIR NAME`. It replays the frames of the design's own test bench.
+Run as `python stream.py BUILD_DIR NAME`. It replays the frames of the design's own test bench, and takes their sizes
+from its C header. Video goes as a packet for each line, with `tuser` on a frame's first beat.
 """
 
 import os
 import random
+import re
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +17,27 @@ import cocotb
 from cocotb.clock import Clock
 from cocotb.triggers import ClockCycles
 from cocotb_tools.runner import get_results, get_runner
-from cocotbext.axi import AxiStreamBus, AxiStreamSink, AxiStreamSource
-
-FRAMES = 4
+from cocotbext.axi import AxiStreamBus, AxiStreamFrame, AxiStreamSink, AxiStreamSource
 
 
-def frames(stream: str) -> list[bytes]:
-    lines = Path(f"{os.environ['VECTORS']}_{stream}.hex").read_text().split()
-    data = b"".join(bytes.fromhex(beat)[::-1] for beat in lines)
-    size = len(data) // FRAMES
-    return [data[start : start + size] for start in range(0, len(data), size)]
+@dataclass
+class Packet:
+    data: bytes
+    # By byte, on a video port.
+    user: list[int] | None
+
+
+def packets(dut: Any, port: str, side: str) -> list[Packet]:
+    stem = os.environ["VECTORS"]
+    sizes = {name: int(value) for name, value in re.findall(rf"_{port.upper()}_(\w+) (\d+)\n", Path(f"{stem}.h").read_text())}
+    data = b"".join(bytes.fromhex(beat)[::-1] for beat in Path(f"{stem}_{side}.hex").read_text().split())
+    frame, is_video = sizes["PADDED_BYTES"], hasattr(dut, f"{port}_tuser")
+    step = frame // sizes["HEIGHT"] if is_video else frame
+    size = sizes["FRAME_BYTES"] if hasattr(dut, f"{port}_tkeep") else step
+    return [
+        Packet(data[start : start + size], [int((start + at) % frame < sizes["BEAT_BYTES"]) for at in range(size)] if is_video else None)
+        for start in range(0, len(data), step)
+    ]
 
 
 def pauses(seed: int) -> Iterator[bool]:
@@ -44,10 +58,17 @@ async def frames_pass_under_pauses(dut: Any) -> None:
     source.set_pause_generator(pauses(1))
     sink.set_pause_generator(pauses(2))
 
-    for frame in frames("inputs"):
-        await source.send(frame)
-    for expected in frames("outputs"):
-        assert bytes((await sink.recv()).tdata) == expected
+    inputs = packets(dut, "s_axis", "inputs")
+    if inputs[-1].user is not None and not any(inputs[-1].user):
+        cocotb.log.info("The source joins in mid-frame")
+        inputs.insert(0, inputs[-1])
+    for packet in inputs:
+        await source.send(AxiStreamFrame(packet.data, tuser=packet.user))
+    for packet in packets(dut, "m_axis", "outputs"):
+        received = await sink.recv()
+        received.normalize()
+        assert bytes(received.tdata) == packet.data
+        assert packet.user is None or received.tuser == packet.user
     await ClockCycles(dut.aclk, 100)
     assert sink.empty()
 

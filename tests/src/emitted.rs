@@ -42,7 +42,7 @@ pub fn folder(files: Files) -> tempfile::TempDir {
 }
 
 /// The command for a simulator, from the header of the test bench.
-fn bench_command(folder: &Path, name: &str, simulator: &str) -> String {
+pub fn bench_command(folder: &Path, name: &str, simulator: &str) -> String {
     let bench = std::fs::read_to_string(folder.join(format!("integration/{name}_bench.v"))).unwrap();
     format!(
         "cd rtl && {simulator}{}",

@@ -8,6 +8,7 @@ mod framing;
 mod netlists;
 mod networks;
 mod planner;
+mod ports;
 mod proofs;
 mod simulator;
 mod tools;

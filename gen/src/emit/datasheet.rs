@@ -11,20 +11,24 @@ The ports need not keep step, but the design holds less than a frame of most str
 sender that finishes a frame on one port before it starts on the next, or a receiver that does, can wait for ever.
 ";
 
+const FRAMES: &str = "\
+A frame whose `tlast` comes early is filled up with zeros, and still gives an output. One that lacks its `tlast` ends at
+its proper length.
+";
+
+const VIDEO: &str = "\
+A short line or frame of video is filled up with zeros, and still gives an output. Beats past the end of a line or a frame
+are dropped, and the next `tuser` starts a frame afresh.
+";
+
 pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> String {
     let design = &plan.design;
     let (graph, streams) = (&model.graph, StreamPort::all(design));
     let (mut rows, mut channel_tables) = (String::new(), String::new());
-    for StreamPort { name, is_input, index, stream, .. } in &streams {
-        let (own_name, shape, encoding) = match is_input {
-            true => (&graph.inputs[*index].name, graph.inputs[*index].shape, model.input(*index)),
-            false => (&graph.outputs[*index].name, graph.shape(graph.outputs[*index].tensor), model.output(*index)),
-        };
-        let port = Port::new(shape, encoding);
+    for stream @ StreamPort { name, bus, .. } in &streams {
+        let (own_name, shape, port) = stream.tensor(design, model);
         let (shape, meaning) = match port.differing_channels() {
-            _ if !is_input && design.outputs[*index].gives_class() => {
-                ("1".into(), "the index of the first largest score".into())
-            }
+            _ if stream.gives_class(design) => ("1".into(), "the index of the first largest score".into()),
             Some(count) => {
                 channel_tables += &format!("\n| Channel of `{name}` | Value |\n|---|---|\n");
                 channel_tables.extend((0..count).map(|channel| format!("| {channel} | {} |\n", value(&port, channel))));
@@ -32,13 +36,13 @@ pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> Strin
             }
             None => (shape.to_string(), value(&port, 0)),
         };
-        let sign = if stream.range.signed() { "signed" } else { "unsigned" };
-        let codes = format!("{}-bit {sign}, in {} bits", stream.range.bits(), stream.pitch());
+        let sign = if bus.range.signed() { "signed" } else { "unsigned" };
+        let codes = format!("{}-bit {sign}, in {} bits", bus.range.bits(), bus.pitch());
         rows += &format!(
             "| `{name}` | {} | {shape} | {codes} | {} | {} | {meaning} |\n",
             code(own_name),
-            stream.lanes,
-            stream.beats()
+            bus.lanes,
+            bus.beats()
         );
     }
     let layer = |layer: &LayerPlan| {
@@ -54,6 +58,7 @@ pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> Strin
             ("name", &design.name),
             ("top", &design.top()),
             ("several", &if streams.len() > 2 { SEVERAL_PORTS } else { "" }),
+            ("framing", &framing(plan, &streams)),
             ("streams", &rows),
             ("channels", &channel_tables),
             (
@@ -70,6 +75,20 @@ pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> Strin
             ("layers", &plan.layers.iter().map(layer).collect::<String>()),
         ],
     )
+}
+
+/// What becomes of misplaced markers, and what a video source may count on.
+fn framing(plan: &Plan, ports: &[StreamPort]) -> String {
+    let has_input = |is_video: bool| ports.iter().any(|port| port.is_input && port.bus.lines.is_some() == is_video);
+    let timing = plan.timing.map(|timing| {
+        format!(
+            "At {} MHz or more, a source with a line in every {:.1} cycles and a frame in every {:.0} is never held back, as\n\
+             long as each output's beats are taken as they come. The FIFO for that is in `input_stage`.\n",
+            plan.clock_mhz, timing.line_cycles, timing.frame_cycles
+        )
+    });
+    let parts = [has_input(false).then_some(FRAMES), has_input(true).then_some(VIDEO), timing.as_deref()];
+    parts.into_iter().flatten().collect()
 }
 
 /// What a code of one channel means.

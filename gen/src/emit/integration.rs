@@ -3,7 +3,7 @@
 use super::ports::{StreamPort, for_each_port};
 use super::{Example, Files, fill, patience};
 use crate::plan::Plan;
-use hw::blocks::Stream;
+use hw::design::Bus;
 
 pub(super) fn files(plan: &Plan, rtl: &Files, examples: &[Example]) -> Files {
     let design = &plan.design;
@@ -11,12 +11,23 @@ pub(super) fn files(plan: &Plan, rtl: &Files, examples: &[Example]) -> Files {
     let sources = rtl.iter().filter(|(file, _)| file.ends_with(".v")).map(|(file, _)| format!("{file}\n"));
     let clock = format!("create_clock -name aclk -period {:.3} [get_ports aclk]\n", 1e3 / mhz);
     let ports = StreamPort::all(design);
+    let timing = plan.timing.unwrap_or_default();
+    let [active, line, frame] =
+        [timing.active_cycles, timing.line_cycles, timing.frame_cycles].map(|it| format!("{it:.6}"));
     let bench = fill(
         &for_each_port(include_str!("templates/bench.v"), &ports),
-        &[("name", name), ("top", &design.top()), ("frames", &examples.len()), ("patience", &patience(plan))],
+        &[
+            ("name", name),
+            ("top", &design.top()),
+            ("frames", &examples.len()),
+            ("patience", &patience(plan)),
+            ("active_cycles", &active),
+            ("line_cycles", &line),
+            ("frame_cycles", &frame),
+        ],
     );
     let frames = |port: &StreamPort| {
-        (port.hex_file.clone(), examples.iter().map(|example| beats(port.stream, port.codes(example))).collect())
+        (port.hex_file.clone(), examples.iter().map(|example| beats(port.bus, port.codes(example))).collect())
     };
     let files = [
         (format!("{name}.f"), sources.collect()),
@@ -30,8 +41,9 @@ pub(super) fn files(plan: &Plan, rtl: &Files, examples: &[Example]) -> Files {
 }
 
 /// A frame as one line of hexadecimal `tdata` for each beat.
-fn beats(stream: Stream, codes: &[i32]) -> String {
-    let digits = stream.pitch() as usize / 4;
-    let lane = |&code: &i32| format!("{code:08x}").split_off(8 - digits);
-    codes.chunks(stream.lanes).map(|beat| beat.iter().rev().map(lane).collect::<String>() + "\n").collect()
+fn beats(bus: Bus, codes: &[i32]) -> String {
+    let digits = bus.pitch() as usize / 4;
+    let lane = |code: Option<&i32>| format!("{:08x}", code.unwrap_or(&0)).split_off(8 - digits);
+    let beat = |codes: &[i32]| (0..bus.lanes).rev().map(|at| lane(codes.get(at))).collect::<String>() + "\n";
+    codes.chunks(bus.lanes).map(beat).collect()
 }

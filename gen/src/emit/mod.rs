@@ -1,6 +1,7 @@
 //! The files that a design becomes. Each function returns paths within the build folder, with their text.
 
 mod datasheet;
+mod header;
 mod integration;
 mod literal;
 mod ports;
@@ -35,6 +36,7 @@ pub fn files(plan: &Plan, top: &Module, model: &Model, classes: &[String], examp
     let rtl = hw::hdl::verilog(top);
     let mut integration = integration::files(plan, &rtl, examples);
     integration.push(("datasheet.md".into(), datasheet::datasheet(plan, model, classes)));
+    integration.push((format!("{}.h", plan.design.name), header::header(plan, model, classes)));
     let folders = [("integration", integration), ("rust_hdl", rust_crate::files(plan, top, examples)), ("rtl", rtl)];
     let within = |(folder, files): (&'static str, Files)| {
         files.into_iter().map(move |(name, text)| (format!("{folder}/{name}"), text))
@@ -44,7 +46,7 @@ pub fn files(plan: &Plan, top: &Module, model: &Model, classes: &[String], examp
 
 /// So many cycles with no output are a hang.
 fn patience(plan: &Plan) -> usize {
-    1000 + 8 * (plan.latency_cycles + plan.cycles_per_frame)
+    1000 + 8 * (plan.latency_cycles + plan.cycles_per_frame) + 2 * plan.timing.unwrap_or_default().frame_cycles as usize
 }
 
 /// Puts each value in place of its `@key@`. Values are not searched for further keys.

@@ -4,6 +4,7 @@ mod cost;
 mod fixed_point;
 mod frames;
 mod import;
+mod pixels;
 mod port;
 mod regression;
 mod score;
@@ -184,13 +185,14 @@ pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> 
         Network::Model(model) => import::import(spec, model, progress)?,
     };
     network.softmax &= !add_softmax(spec, &mut network.float);
-    let (fixed, fidelity) = fixed_point::quantise(&network, &spec.precision, progress)?;
+    let (mut fixed, fidelity) = fixed_point::quantise(&network, &spec.precision, progress)?;
     let of_test_set = || network.has_data.then(|| frames::input_ranges(&network.float, &network.test));
     let input_ranges = network.input_ranges().or_else(of_test_set).unwrap_or_default();
     let FloatNetwork {
         float, layouts, sensor, calibration, train, test, provenance, softmax, training, mut files, ..
     } = network;
     let quantisation = quantise::measure(&float, &fixed, &test);
+    pixels::apply(&mut fixed, &spec.hardware, Some(train.as_ref().unwrap_or(&test)))?;
 
     let outputs = || score::outputs(&float, &fixed, &test);
     let regression = test.targets.as_ref().map(|targets| {
@@ -239,7 +241,8 @@ pub fn stand_in(spec: &Spec) -> Result<fixed::Model> {
         Network::Model(model) => (import::read(model)?.model, model.range),
     };
     add_softmax(spec, &mut float);
-    stand_in_for(&float, range, &spec.precision)
+    let mut model = stand_in_for(&float, range, &spec.precision)?;
+    pixels::apply(&mut model, &spec.hardware, None).map(|()| model)
 }
 
 /// Gives a trained network the softmax that its loss held, if the spec keeps that. Returns whether it does.
@@ -278,5 +281,7 @@ pub fn inputs(spec: &Spec) -> String {
             files.map(|path| fingerprint::of_tree(&path)).fold(start, |all, file| all + &file)
         }
     };
+    files
+        .extend((spec.hardware.output == Some(OutputKind::Pixels)).then(|| format!("{:?}", spec.hardware.pixel_range)));
     fingerprint::of(&(&spec.name, &spec.network, &spec.precision, data, files, program))
 }

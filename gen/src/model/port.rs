@@ -1,10 +1,10 @@
 //! How values travel through a stream port, as reports give it.
 
-use hw::design::Design;
+use hw::design::{Bus, Design};
 use serde::{Deserialize, Serialize};
 use serde_json::Number;
 use std::fmt;
-use sw::fixed::{Encoding, Model, Unit};
+use sw::fixed::{Encoding, Format, Model, Unit};
 use sw::graph::Shape;
 
 /// A design's ports, in the model's order. In JSON, a side with one port has `input` or `output`, and a side with
@@ -67,8 +67,8 @@ impl Streams {
         let inputs = self.inputs.into_iter().enumerate();
         let outputs = self.outputs.into_iter().enumerate();
         Self {
-            inputs: inputs.map(|(at, port)| port.on(design.inputs[at], design.input_port(at))).collect(),
-            outputs: outputs.map(|(at, port)| port.on(design.outputs[at].stream, design.output_port(at))).collect(),
+            inputs: inputs.map(|(at, port)| port.on(design.input_bus(at), design.input_port(at))).collect(),
+            outputs: outputs.map(|(at, port)| port.on(design.output_bus(at), design.output_port(at))).collect(),
         }
     }
 }
@@ -86,6 +86,9 @@ pub struct Port {
     pub bits: u32,
     pub signed: bool,
     pub lanes: usize,
+    /// `video` for a port with `tuser`, and `tlast` on each line.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub framing: Option<String>,
     pub scale: ByChannel,
     pub zero_point: ByChannel,
 }
@@ -139,14 +142,20 @@ impl Port {
             bits: encoding.format.bits(),
             signed: encoding.format.signed(),
             lanes: 1,
+            framing: None,
             scale: ByChannel::new(units().map(|unit| Number::from_f64(unit.scale))),
             zero_point: ByChannel::new(units().map(zero_point)),
         }
     }
 
-    fn on(self, stream: hw::blocks::Stream, prefix: String) -> Self {
-        let prefix = self.name.is_some().then_some(prefix);
-        Self { prefix, bits: stream.range.bits(), signed: stream.range.signed(), lanes: stream.lanes, ..self }
+    /// One that gives the index of a class.
+    pub fn class() -> Self {
+        Self::new(Shape::flat(1), Encoding { format: Format::new(8, false, 1.0, 0), units: &[] })
+    }
+
+    fn on(self, Bus { range, lanes, lines, .. }: Bus, prefix: String) -> Self {
+        let (prefix, framing) = (self.name.is_some().then_some(prefix), lines.map(|_| "video".into()));
+        Self { prefix, bits: range.bits(), signed: range.signed(), lanes, framing, ..self }
     }
 
     pub fn elements(&self) -> usize {

@@ -23,6 +23,11 @@ impl Chain {
         self.blocks.push(block);
     }
 
+    /// Says that the stream comes from these blocks.
+    pub fn follow(&mut self, blocks: &[Block]) {
+        self.widened = matches!(blocks.last(), Some(Block::Gearbox(_)));
+    }
+
     /// Whether a frame passes in time on so many lanes.
     fn keeps_up(&self, lanes: usize) -> bool {
         Stream { lanes, ..self.stream }.beats() <= self.cycles

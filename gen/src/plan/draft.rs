@@ -3,6 +3,7 @@
 use super::chain::Chain;
 use super::layer::Chosen;
 use super::lower::{Lowered, range};
+use super::ports::Wishes;
 use super::{Error, Request};
 use hw::blocks::{Block, Prices, Stream, Winner};
 use hw::circuit::{Module, Pipeline};
@@ -24,6 +25,7 @@ pub struct Drafter<'a> {
     model: &'a Model,
     pub request: &'a Request,
     layers: Arc<[Lowered<'a>]>,
+    ports: Wishes,
     may_tile: bool,
     /// For a layer whose multipliers the user gave: the fewest cycles that they reach.
     pinned: Vec<Option<usize>>,
@@ -71,7 +73,8 @@ impl<'a> Drafter<'a> {
                 limit: MAX_PRODUCT_BITS,
             });
         }
-        let mut drafter = Self { model, request, pinned: vec![None; layers.len()], layers, may_tile: true };
+        let ports = Wishes::new(model, request)?;
+        let mut drafter = Self { model, request, ports, pinned: vec![None; layers.len()], layers, may_tile: true };
         for (name, &multipliers) in &request.layer_multipliers {
             let node = model.graph.nodes.iter().position(|node| node.name == *name);
             let node = node.ok_or_else(|| Error::NoSuchLayer(name.clone()))?;
@@ -107,7 +110,7 @@ impl<'a> Drafter<'a> {
 
     /// No design has a shorter period.
     fn fastest(&self) -> usize {
-        self.pinned.iter().flatten().copied().fold(self.pixel_rate(), usize::max)
+        self.pinned.iter().flatten().copied().fold(self.pixel_rate().max(self.ports.least_period()), usize::max)
     }
 
     /// A period at which every layer makes do with one lane and one multiplier.
@@ -220,8 +223,9 @@ impl<'a> Drafter<'a> {
             outputs: draft.outputs.clone(),
             pipeline,
             placement: draft.placement,
+            interface: Default::default(),
         };
-        design.size_buffers();
+        self.ports.finish(&mut design);
         design
     }
 }

@@ -9,8 +9,11 @@ mod chip;
 mod draft;
 mod layer;
 mod lower;
+mod ports;
 mod remedy;
 mod search;
+
+pub use ports::{Ports, is_image};
 
 use draft::{Built, Drafter};
 use hw::blocks::Prices;
@@ -53,6 +56,7 @@ pub struct Request {
     pub layer_multipliers: BTreeMap<String, usize>,
     /// Sends the winning class in place of the scores, on each output.
     pub output_class: bool,
+    pub ports: Ports,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -68,6 +72,9 @@ pub struct Plan {
     /// An estimate of the highest clock, for the same family. There is none for chips that are not routed.
     pub fmax_mhz: Option<f64>,
     pub layers: Vec<LayerPlan>,
+    /// That of the video source, if the design is planned for one.
+    #[serde(default)]
+    pub timing: Option<hw::sim::Timing>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -112,6 +119,8 @@ pub enum Error {
     ClockTooFast { wanted: f64, target: &'static str, reached: f64, limit: String },
     #[error("{layer}: rescaling its sums takes {bits} bits, and hardware has {limit}; give it or its input fewer bits")]
     TooWide { layer: String, bits: u32, limit: u32 },
+    #[error("hardware.ports.{port}: {rule}")]
+    Port { port: String, rule: String },
     #[error("there is no layer `{0}` to give multipliers to")]
     NoSuchLayer(String),
     #[error("{0}: a layer with weights needs at least one multiplier")]
@@ -186,6 +195,7 @@ impl Plan {
             fmax_mhz,
             layers: layer_resources(&design, &module).into_iter().enumerate().map(layer).collect(),
             design,
+            timing: None,
         }
     }
 

@@ -167,6 +167,10 @@ pub fn summary(report: &Report) -> String {
             let frames = count(simulation.stalled_frames);
             lines.push(("stalls", format!("{frames} of those frames went through with every port pausing at random")));
         }
+        if simulation.timed_frames > 0 && simulation.mismatches == 0 {
+            let frames = simulation.timed_frames;
+            lines.push(("video", format!("{frames} went through in the source's timing, and no beat was held back")));
+        }
         lines.extend((simulation.saturated_inputs > 0).then(|| ("input", saturation(simulation.saturated_inputs))));
     }
     lines.iter().map(|(topic, line)| format!("{topic:12}{line}\n")).collect()

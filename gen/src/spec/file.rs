@@ -108,6 +108,17 @@ pub struct HardwareSettings {
     /// The share of the chip that the design may take, from 0 to 1.
     pub max_utilisation: Option<f64>,
     pub output: Option<OutputKind>,
+    /// With `output: pixels`, the values of black and white. By default [0, 1], [-1, 1] or [0, 255], as the outputs suggest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pixel_range: Option<[f32; 2]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stream: Option<StreamKind>,
+    /// A video source that the design must never hold back.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub video_timing: Option<super::video::VideoTiming>,
+    /// The bits of `tdata`, by port: s_axis, m_axis and so on.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub ports: BTreeMap<String, usize>,
     /// Overrides, by layer name.
     #[serde(default)]
     pub layers: BTreeMap<String, LayerHardware>,
@@ -121,6 +132,18 @@ pub enum OutputKind {
     Scores,
     /// The index of the highest score.
     Class,
+    /// Images as plain bytes, from 0 for black to 255 for white.
+    Pixels,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "Stream")]
+pub enum StreamKind {
+    /// `tlast` ends each frame.
+    Frame,
+    /// AXI4-Stream video: on a port that carries images, `tuser` starts each frame and `tlast` ends each line.
+    Video,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

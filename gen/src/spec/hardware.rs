@@ -1,6 +1,6 @@
 //! The rules of a spec's `hardware` section.
 
-use super::file::{HardwareSettings, LayerHardware};
+use super::file::{HardwareSettings, LayerHardware, OutputKind, StreamKind};
 use super::key::{Key, Mistake};
 use hw::board::{BOARDS, Board};
 use hw::cost::Resources;
@@ -10,6 +10,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_MULTIPLIERS: usize = 65_536;
+
+const MAX_PORT_BITS: usize = 4096;
 
 /// The most of any one resource in a chip.
 const MAX_CAPACITY: usize = 100_000_000;
@@ -140,7 +142,34 @@ impl HardwareSettings {
                     .mistake(format!("the {} runs at {} MHz", board.name, board.clock_mhz)));
             }
         }
+        self.check_ports(&key)?;
         self.layers.iter().try_for_each(|(name, layer)| layer.check(&key.field("layers").field(name)))
+    }
+
+    fn check_ports(&mut self, key: &Key) -> Result<(), Mistake> {
+        self.video_timing.iter_mut().try_for_each(|timing| timing.check(&key.field("video_timing")))?;
+        for (port, &bits) in &self.ports {
+            key.field("ports").field(port).bounded(bits, 8..=MAX_PORT_BITS)?;
+        }
+        let (is_for_board, range) = (self.board.is_some(), self.pixel_range);
+        let own_wires = "a board's UART bridge has the ports to itself; use `target` for its chip";
+        let rules = [
+            (
+                "video_timing",
+                self.video_timing.is_some() && self.stream.is_some_and(|it| it != StreamKind::Video),
+                "this is for `stream: video`",
+            ),
+            ("stream", is_for_board && self.is_video(), own_wires),
+            ("ports", is_for_board && !self.ports.is_empty(), own_wires),
+            ("pixel_range", range.is_some() && self.output != Some(OutputKind::Pixels), "this is for `output: pixels`"),
+            ("pixel_range", range.is_some_and(|[black, white]| black >= white), "black must be below white"),
+        ];
+        rules.into_iter().find(|rule| rule.1).map_or(Ok(()), |(name, _, rule)| Err(key.field(name).mistake(rule)))
+    }
+
+    /// Whether images travel as AXI4-Stream video.
+    pub fn is_video(&self) -> bool {
+        self.stream == Some(StreamKind::Video) || self.video_timing.is_some()
     }
 
     /// The chip that is named or described, or else the board's.

@@ -7,10 +7,12 @@ mod key;
 mod layer;
 mod lenient;
 mod lower;
+mod video;
 mod yaml;
 
 pub use document::{Document, EXAMPLE};
-pub use file::{HardwareSettings, OutputKind};
+pub use file::{HardwareSettings, OutputKind, StreamKind};
+pub use video::{Blanking, Raster, VideoTiming};
 
 use file::{File, Input, LayerPrecision};
 use key::{Key, Mistake};

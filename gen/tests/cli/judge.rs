@@ -14,7 +14,7 @@ fn judge_passes_and_counts_the_reported_cycles() {
 }
 
 /// What judge.py says of the folder `out`. It must find no mismatch, and count the cycles that the report gives.
-fn judge(project: &Project) -> Value {
+pub fn judge(project: &Project) -> Value {
     let judge = format!("{SHARED}/judge/judge.py");
     let printed = Run::of(project.command("python3").args([&judge, "out"])).succeeds().stdout;
     let (judged, report) = (serde_json::from_str::<Value>(&printed).unwrap(), project.report("out"));

@@ -20,3 +20,4 @@ mod sweep;
 mod synth;
 mod tutorial;
 mod upgrade;
+mod video;

@@ -1,7 +1,7 @@
 //! Whether each block of a design can be built, and each stream is what its reader takes it to be.
 
-use super::{Design, Layer, Output};
-use crate::blocks::rule::{at_most, positive, require};
+use super::{Bus, Design, Layer, Output};
+use crate::blocks::rule::{at_most, divides, equals, positive, require};
 use crate::blocks::{Block, Invalid, Stream};
 use crate::circuit::Pipeline;
 use crate::hdl::Names;
@@ -45,7 +45,12 @@ impl Design {
         positive([("the number of inputs", self.inputs.len()), ("the number of outputs", self.outputs.len())])?;
         check_pipeline(self.pipeline).map_err(|invalid| invalid.within("pipeline"))?;
         for (port, &input) in self.inputs.iter().enumerate() {
-            input.check().map_err(|invalid| invalid.within(self.input_port(port)))?;
+            let check = || {
+                input.check().and(self.input_bus(port).check())?;
+                let (stream, blocks) = self.input_row(port);
+                same("the stream", input, row(blocks, vec![stream])?)
+            };
+            check().map_err(|invalid| invalid.within(self.input_port(port)))?;
         }
         let (mut tensors, mut names) = (self.inputs.clone(), Names::default());
         for layer @ Layer { name, .. } in &self.layers {
@@ -53,14 +58,26 @@ impl Design {
             tensors.push(layer.check(&tensors).map_err(|invalid| invalid.within(format_args!("layer {name}")))?);
         }
         for (port, output) in self.outputs.iter().enumerate() {
-            output.check(&tensors).map_err(|invalid| invalid.within(self.output_port(port)))?;
+            output.check(&tensors, self.output_bus(port)).map_err(|invalid| invalid.within(self.output_port(port)))?;
         }
         (0..tensors.len()).try_for_each(|it| require(self.readers(it) > 0, format_args!("nothing reads tensor {it}")))
     }
 }
 
+impl Bus {
+    fn check(self) -> Result<(), Invalid> {
+        positive([("elements", self.elements), ("lanes", self.lanes)])?;
+        self.lines
+            .map_or(Ok(()), |lines| divides(("lines times lanes", lines * self.lanes), ("elements", self.elements)))
+    }
+}
+
 impl Output {
-    fn check(&self, tensors: &[Stream]) -> Result<(), Invalid> {
+    fn check(&self, tensors: &[Stream], bus: Bus) -> Result<(), Invalid> {
+        bus.check()?;
+        equals("the bus's elements", bus.elements, self.stream.elements())?;
+        equals("the stream's lanes", self.stream.lanes, bus.stream().lanes)?;
+        require(bus.range.holds(self.stream.range), "the bus's range must hold the stream's")?;
         at_most("the tensor", self.tensor, tensors.len() - 1)?;
         same("the stream", self.stream, row(&self.blocks, vec![tensors[self.tensor]])?)
     }

@@ -3,29 +3,35 @@
 mod banks;
 mod check;
 pub mod family;
+mod interface;
 mod placement;
 mod ports;
+mod video;
 
 pub use crate::circuit::BlockShape;
 pub use family::{Fabric, Family};
+pub use interface::{Bus, Intake, Interface, port_name};
 pub use placement::Placement;
 
 use crate::blocks::{Block, Flow, Stream, input_port};
-use crate::circuit::{Builder, Module, Net, Pipeline, Range};
+use crate::circuit::{Builder, Module, Pipeline};
 use crate::hdl::Names;
+use ports::{Beats, Framed};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Design {
     /// A legal Verilog name. The top level is `{name}_top`.
     pub name: String,
-    /// No port has spare lanes.
+    /// The streams of the input tensors, which have no spare lanes.
     pub inputs: Vec<Stream>,
     /// Each reads only the inputs and earlier layers.
     pub layers: Vec<Layer>,
     pub outputs: Vec<Output>,
     pub pipeline: Pipeline,
     pub placement: Placement,
+    #[serde(default)]
+    pub interface: Interface,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -119,12 +125,12 @@ impl Design {
 
     /// `s_axis`, or with several inputs `s0_axis`, `s1_axis` and so on.
     pub fn input_port(&self, port: usize) -> String {
-        format!("s{}_axis", number(port, self.inputs.len()))
+        port_name('s', port, self.inputs.len())
     }
 
     /// `m_axis`, or with several outputs `m0_axis`, `m1_axis` and so on.
     pub fn output_port(&self, port: usize) -> String {
-        format!("m{}_axis", number(port, self.outputs.len()))
+        port_name('m', port, self.outputs.len())
     }
 
     /// The stream of each tensor: the inputs, then each layer's output.
@@ -144,7 +150,8 @@ impl Design {
         input: impl Fn(Stream) -> T,
         step: &mut impl FnMut(&Block, &[Stream], &[T]) -> T,
     ) -> Vec<T> {
-        let mut tensors: Vec<_> = self.inputs.iter().map(|&stream| (stream, input(stream))).collect();
+        let rows = (0..self.inputs.len()).map(|port| self.input_row(port));
+        let mut tensors = Vec::from_iter(rows.map(|(it, blocks)| through(blocks, vec![(it, input(it))], step)));
         for layer in &self.layers {
             tensors.push(layer.fold(layer.inputs.iter().map(|input| tensors[input.tensor].1.clone()).collect(), step));
         }
@@ -176,8 +183,7 @@ impl Design {
         self.check().unwrap_or_else(|invalid| panic!("{invalid}"));
         let doc = format!("The network {}, between AXI4-Stream ports. All layers run at once.", self.name);
         let mut module = Builder::elaborate_with(self.pipeline, |b| {
-            let outside = |&stream: &Stream| (Flow::outside(b, stream), b.wire(Range::BIT));
-            let inputs: Vec<_> = self.inputs.iter().map(outside).collect();
+            let inputs: Vec<_> = (0..self.inputs.len()).map(|port| Beats::outside(b, self.input_bus(port))).collect();
             b.module(&self.top(), &self.top(), &doc, || self.describe(b, &inputs));
         });
         // The ports' stages take reset at once. No beat can reach a layer in the one cycle that it then lags by.
@@ -188,8 +194,8 @@ impl Design {
         module
     }
 
-    /// `inputs` holds each input's stream and its `tlast`, as they are outside.
-    fn describe<'b>(&self, b: &'b Builder, inputs: &[(Flow<'b>, Net<'b>)]) {
+    /// `inputs` holds each input port, as it is outside.
+    fn describe<'b>(&self, b: &'b Builder, inputs: &[Beats<'b>]) {
         let (streams, mut names) = (self.streams(), Names::default());
         self.layers.iter().for_each(|layer| drop(names.claim(&layer.name)));
         // By tensor: a stream for each reader that has yet to take one.
@@ -200,13 +206,11 @@ impl Design {
         };
 
         let mut errors = Vec::new();
-        for (index, (flow, last)) in inputs.iter().enumerate() {
-            let (port, name) = (self.input_port(index), format!("input{}", number(index, inputs.len())));
-            let (flow, last) =
-                (flow.enter(&port, Some(streams[index].pitch())), b.input(&format!("{port}_tlast"), *last));
-            let (frames, error) =
-                ports::input_stage(&names.claim(&format!("{name}_stage")), streams[index], &flow, last);
-            branches.push(fork(&mut names, index, &name, frames));
+        for (index, outside) in inputs.iter().enumerate() {
+            let (bus, name) = (self.input_bus(index), format!("input{}", number(index, inputs.len())));
+            let (port, stage) = (outside.enter(&self.input_port(index), bus), names.claim(&format!("{name}_stage")));
+            let Framed { flow, error } = ports::input_stage(&stage, bus, self.input_row(index), &port);
+            branches.push(fork(&mut names, index, &name, flow));
             errors.push(error);
         }
         for layer in &self.layers {
@@ -216,9 +220,10 @@ impl Design {
         for (index, output) in self.outputs.iter().enumerate() {
             let name = names.claim(&format!("output{}_stage", number(index, self.outputs.len())));
             let (port, input) = (self.output_port(index), branches[output.tensor].remove(0));
-            let (flow, last) = ports::output_stage(&name, output, streams[output.tensor], &input);
-            flow.leave_by(&port, Some(output.stream.pitch()));
-            b.output(&format!("{port}_tlast"), last);
+            let bus = self.output_bus(index);
+            let (beats, keep) = ports::output_stage(&name, (output, bus), streams[output.tensor], &input);
+            beats.leave(&port, bus);
+            keep.iter().for_each(|keep| drop(b.output_bus(&format!("{port}_tkeep"), keep, None)));
         }
         let error =
             if let [only] = errors[..] { only } else { ports::any_error(&names.claim("frame_errors"), &errors) };

@@ -5,9 +5,8 @@ use super::harness::{Harness, OutputPort, StreamProbes};
 use super::machine::{LANES, Machine};
 use super::monitor::{Monitor, Position};
 use super::netlist::Netlist;
+use super::pace::{Clocked, Pauses};
 use super::{Bench, Fault, FifoPeak, Outcome, Place, Problem, Reference, Sink};
-use rand::{Rng, SeedableRng};
-use rand_chacha::ChaCha8Rng;
 use std::ops::Range;
 
 const RESET_CYCLES: u64 = 16;
@@ -47,29 +46,6 @@ impl Slice {
     }
 }
 
-/// One side's willingness: spells of work and of rest, mostly short.
-struct Pauses {
-    random: Option<ChaCha8Rng>,
-    willing: bool,
-    left: u32,
-}
-
-impl Pauses {
-    fn new(seed: Option<u64>) -> Self {
-        Self { random: seed.map(ChaCha8Rng::seed_from_u64), willing: true, left: 0 }
-    }
-
-    fn next(&mut self) -> bool {
-        let Some(random) = &mut self.random else { return true };
-        if self.left == 0 {
-            let longest = 1 << random.random_range(0..7);
-            (self.willing, self.left) = (!self.willing, random.random_range(1..=longest));
-        }
-        self.left -= 1;
-        self.willing
-    }
-}
-
 /// The faults so far.
 struct Findings {
     share: BatchFrames,
@@ -92,6 +68,8 @@ impl Findings {
 struct Sender {
     position: Position,
     pauses: Pauses,
+    /// For video that keeps a source's timing.
+    clocked: Option<Clocked>,
 }
 
 struct Receiver<'a> {
@@ -121,6 +99,7 @@ pub(super) struct Batch<'a> {
     sink: Option<Sink<'a>>,
     fifos: Vec<FifoPeak>,
     first_beat: u64,
+    patience: u64,
     /// The cycles since any beat passed, to the slice, and the most that there have been before one.
     quiet: u64,
     longest_quiet: u64,
@@ -132,7 +111,11 @@ impl<'a> Batch<'a> {
         let pauses = |side: u64, port: usize| {
             Pauses::new(bench.stalls.map(|seed| seed.wrapping_mul(2) ^ side ^ start << 32 ^ (port as u64) << 24))
         };
-        let sender = |port| Sender { position: Position::default(), pauses: pauses(0, port) };
+        let sender = |port: usize| Sender {
+            position: Position::default(),
+            pauses: pauses(0, port),
+            clocked: bench.timing.and_then(|timing| Clocked::new(timing, harness.sources[port].bus)),
+        };
         let receiver = |stream: &'a StreamProbes| {
             let (port, holding) = (stream.output.as_ref()?, bench.stalls.is_some());
             Some(Receiver {
@@ -156,6 +139,7 @@ impl<'a> Batch<'a> {
             share,
             fifos: harness.levels.iter().map(|(fifo, _)| fifo.clone()).collect(),
             first_beat: u64::MAX,
+            patience: harness.patience + bench.timing.map_or(0, |timing| timing.frame_cycles as u64),
             quiet: 0,
             longest_quiet: 0,
         }
@@ -164,7 +148,7 @@ impl<'a> Batch<'a> {
     /// Runs one more slice, unless every stream has ended or the circuit hangs.
     pub fn advance(&mut self) -> bool {
         let oldest = self.monitors.iter().map(|monitor| monitor.position.round).min().unwrap_or_default();
-        if oldest >= self.share.rounds || self.quiet > self.harness.patience {
+        if oldest >= self.share.rounds || self.quiet > self.patience {
             return false;
         }
         self.expected.release_rounds_before(self.senders.iter().map(|it| it.position.round).fold(oldest, usize::min));
@@ -193,8 +177,9 @@ impl<'a> Batch<'a> {
         let running = self.slice.running();
         let cycles = || (0..running.end).map(|cycle| cycle >= running.start);
         self.machine.set(Netlist::ARESETN, cycles().map(i64::from));
-        for (source, Sender { pauses, .. }) in self.harness.sources.iter().zip(&mut self.senders) {
-            self.machine.set(source.willing, cycles().map(|running| (running && pauses.next()).into()));
+        for (source, Sender { pauses, clocked, .. }) in self.harness.sources.iter().zip(&mut self.senders) {
+            let mut is_willing = || clocked.as_mut().map_or_else(|| pauses.next(), Clocked::next);
+            self.machine.set(source.willing, cycles().map(|running| (running && is_willing()).into()));
         }
         for Receiver { port, pauses, holding, .. } in &mut self.receivers {
             self.machine.set(port.ready, cycles().map(|running| (running && !*holding && pauses.next()).into()));
@@ -204,8 +189,8 @@ impl<'a> Batch<'a> {
     /// Between beats, `tdata` holds the largest code, which no layer may take in.
     fn set_data(&mut self, port: usize) {
         let (source, sent) = (&self.harness.sources[port], self.senders[port].position);
-        let (lanes, mut position) = (self.harness.program.lanes, sent);
-        let (idle, rounds) = ([source.stream.range.high as i32; LANES], self.share.rounds);
+        let (lanes, stream, mut position) = (self.harness.program.lanes, source.bus.stream(), sent);
+        let (idle, rounds) = ([stream.range.high as i32; LANES], self.share.rounds);
         for (field, &input) in source.data.iter().enumerate() {
             let mut beat = None;
             position = sent;
@@ -216,7 +201,7 @@ impl<'a> Batch<'a> {
                 }
                 let row = beat.get_or_insert_with(|| {
                     let mut row = [0; LANES];
-                    if let Some(element) = position.elements(source.stream).nth(field) {
+                    if let Some(element) = position.elements(stream).nth(field) {
                         row.iter_mut()
                             .zip(self.expected.get(position.round, port))
                             .for_each(|(code, frame)| *code = frame.get(element));
@@ -225,7 +210,7 @@ impl<'a> Batch<'a> {
                 });
                 self.machine.set_row(input, cycle, &row[..lanes]);
                 if self.machine.control(source.accepted)[cycle] != 0 {
-                    (beat, position) = (None, position.next(source.stream));
+                    (beat, position) = (None, position.next(stream));
                     self.first_beat = self.first_beat.min(self.slice.time(cycle));
                 }
             }
@@ -253,9 +238,7 @@ impl<'a> Batch<'a> {
             let expected = self.expected.get(position.round, port.tensor);
             monitor.compare(machine, cycle, expected, &mut report);
             let ends = || position.next(port.stream).round > position.round;
-            if port.output.as_ref().is_some_and(|output| (machine.control(output.last)[cycle] != 0) != ends()) {
-                report(0, Problem::MisplacedLast);
-            }
+            monitor.misplaced_marker(machine, cycle).into_iter().for_each(|problem| report(0, problem));
             if passes[cycle] == 0 {
                 continue;
             }
@@ -288,8 +271,11 @@ impl<'a> Batch<'a> {
         let withdrawals = self.receivers.iter().zip(first..).map(|(receiver, index)| {
             (receiver.port.withdrawn, index, &self.harness.ports[index].place, Problem::Withdrawn)
         });
+        let clocked = self.harness.sources.iter().zip(&self.senders).filter(|(_, sender)| sender.clocked.is_some());
+        let clocked = Vec::from_iter(clocked.map(|(source, _)| (source.held_back, Place::Port(source.name.clone()))));
+        let delays = clocked.iter().map(|(probe, place)| (*probe, first, place, Problem::HoldsBack));
         for (probe, index, place, problem) in
-            withdrawals.chain([(self.harness.frame_error, first, &alarm, Problem::FalseAlarm)])
+            withdrawals.chain(delays).chain([(self.harness.frame_error, first, &alarm, Problem::FalseAlarm)])
         {
             if let Some(cycle) = self.machine.control(probe).iter().position(|&bit| bit != 0) {
                 let round = self.monitors[index].position.round;

@@ -5,7 +5,7 @@ use super::netlist::{Kind, Netlist, NodeValue, Placed};
 use super::{Error, FifoPeak, Place, waveform};
 use crate::blocks::Stream;
 use crate::circuit::{Builder, Module, Range, Watch};
-use crate::design::Design;
+use crate::design::{Bus, Design};
 
 /// No beat for this long is a hang. A layer that works without sending walks through its memories, so each of their
 /// words adds to the time.
@@ -30,19 +30,25 @@ pub(super) struct StreamProbes {
 /// What an output port of the design has beyond a layer's stream.
 pub(super) struct OutputPort {
     pub index: usize,
+    pub bus: Bus,
     pub ready: NodeValue,
     pub last: usize,
+    pub user: Option<usize>,
+    /// One for each byte, if the port has `tkeep`.
+    pub keep: Vec<usize>,
     pub withdrawn: usize,
 }
 
 /// What drives an input port of the design.
 pub(super) struct Source {
-    pub stream: Stream,
+    pub name: String,
+    pub bus: Bus,
     /// Whether it would start to offer a beat.
     pub willing: NodeValue,
     pub data: Vec<NodeValue>,
     pub offered: usize,
     pub accepted: usize,
+    pub held_back: usize,
 }
 
 /// A [`NodeValue`] here is an input of the program, and a number is one of its probes.
@@ -58,7 +64,7 @@ pub(super) struct Harness {
 }
 
 /// Offers `frames` frames, and holds each beat until it is taken.
-fn source(beats: usize, frames: usize) -> Module {
+fn source(bus: Bus, frames: usize) -> Module {
     Builder::elaborate(|b| {
         let outside = b.wire(Range::BIT);
         b.module("source", "source", "", || {
@@ -66,11 +72,15 @@ fn source(beats: usize, frames: usize) -> Module {
             let waiting = b.register("waiting", Range::BIT, Some(0));
             let sent = b.register("sent", Range::below(frames + 1), Some(0));
             let valid = (*waiting | willing) & sent.less(frames as i64);
-            let last = b.counter("beat", beats, valid & ready).last;
+            let last = b.counter("beat", bus.packet_beats(), valid & ready).last;
+            let ends = last & b.counter("line", bus.lines.unwrap_or(1), valid & ready & last).last;
+            let first = b.register("first", Range::BIT, Some(1));
             waiting.set(valid & !ready);
-            sent.set_if(valid & ready & last, *sent + 1);
+            first.set_if(valid & ready, ends);
+            sent.set_if(valid & ready & ends, *sent + 1);
             b.output("valid", valid);
             b.output("last", last);
+            b.output("user", *first);
         });
     })
 }
@@ -113,31 +123,40 @@ impl Wiring {
         self.probe(tap, true)
     }
 
-    fn source(&mut self, top: &Placed<'_>, name: &str, stream: Stream, frames: usize) -> Result<Source, Error> {
-        let module = source(stream.beats(), frames);
+    fn source(&mut self, top: &Placed<'_>, name: &str, bus: Bus, frames: usize) -> Result<Source, Error> {
+        let module = source(bus, frames);
         let (source, port) = (self.netlist.place(&module), |signal: &str| bit(top, &format!("{name}_{signal}")));
         let (offered, room) = (bit(&source, "valid")?, port("tready")?);
         self.netlist.connect(port("tvalid")?, offered);
         self.netlist.connect(port("tlast")?, bit(&source, "last")?);
+        if bus.lines.is_some() {
+            self.netlist.connect(port("tuser")?, bit(&source, "user")?);
+        }
         self.netlist.connect(bit(&source, "ready")?, room);
         let data = fields(top, &format!("{name}_tdata"))?;
         data.iter().for_each(|field| self.netlist.nodes[field.node].kind = Kind::Input { data: true });
         Ok(Source {
-            stream,
+            name: name.into(),
+            bus,
             willing: bit(&source, "willing")?,
             data,
             offered: self.when(&[offered], &[]),
             accepted: self.when(&[offered, room], &[]),
+            held_back: self.when(&[offered], &[room]),
         })
     }
 
-    fn output(&mut self, top: &Placed<'_>, name: &str, index: usize) -> Result<OutputPort, Error> {
+    fn output(&mut self, top: &Placed<'_>, name: &str, index: usize, bus: Bus) -> Result<OutputPort, Error> {
         let port = |signal: &str| bit(top, &format!("{name}_{signal}"));
         let (valid, ready) = (port("tvalid")?, port("tready")?);
         let waiting = self.netlist.gate(Kind::Less, ready, valid).earlier(1);
+        let keep = if bus.has_keep { fields(top, &format!("{name}_tkeep"))? } else { Vec::new() };
         Ok(OutputPort {
             index,
+            bus,
             ready,
+            user: bus.lines.map(|_| port("tuser")).transpose()?.map(|user| self.probe(user, true)),
+            keep: keep.into_iter().map(|bit| self.probe(bit, true)).collect(),
             last: self.probe(port("tlast")?, true),
             withdrawn: self.when(&[waiting], &[valid]),
         })
@@ -175,8 +194,8 @@ impl Harness {
     pub fn new(design: &Design, top: &Module, frames: usize, in_lanes: bool, waveform: bool) -> Result<Self, Error> {
         let mut wiring = Wiring { netlist: Netlist::new(), probes: Vec::new() };
         let placed = wiring.netlist.place(top);
-        let source = |(port, &stream)| wiring.source(&placed, &design.input_port(port), stream, frames);
-        let sources = design.inputs.iter().enumerate().map(source).collect::<Result<_, _>>()?;
+        let source = |port| wiring.source(&placed, &design.input_port(port), design.input_bus(port), frames);
+        let sources = (0..design.inputs.len()).map(source).collect::<Result<_, _>>()?;
 
         let (mut ports, mut tensors) = (Vec::new(), design.inputs.len()..);
         for (layer, tensor) in design.layers.iter().zip(&mut tensors) {
@@ -193,7 +212,8 @@ impl Harness {
             let (name, class) = (design.output_port(index), output.gives_class().then(|| tensors.next()).flatten());
             let port =
                 wiring.port(&placed, Place::Port(name.clone()), class.unwrap_or(output.tensor), output.stream)?;
-            ports.push(StreamProbes { output: Some(wiring.output(&placed, &name, index)?), ..port });
+            let output = wiring.output(&placed, &name, index, design.output_bus(index))?;
+            ports.push(StreamProbes { output: Some(output), ..port });
         }
         let level = |(path, watch, net)| match watch {
             Watch::Level { depth } => Some((FifoPeak { path, depth, peak: 0 }, wiring.probe(net, true))),

@@ -10,6 +10,7 @@ mod machine;
 mod monitor;
 mod netlist;
 mod outcome;
+mod pace;
 mod waveform;
 
 #[cfg(test)]
@@ -19,6 +20,7 @@ mod tests;
 
 pub use fearless_simd::Level;
 pub use outcome::{Activity, Fault, FifoPeak, Outcome, Place, Problem};
+pub use pace::Timing;
 
 use crate::circuit::Module;
 use crate::design::Design;
@@ -70,6 +72,8 @@ pub struct Bench<'a> {
     pub top: &'a Module,
     /// With a seed, each port pauses at random, and each output in turn is blocked until the whole design has backed up.
     pub stalls: Option<u64>,
+    /// Video inputs offer each beat when it is due, and holding one back is a fault.
+    pub timing: Option<Timing>,
     /// Whether all frames follow each other in one run, on one thread.
     pub single_stream: bool,
     /// The vector instructions to use.
@@ -86,6 +90,7 @@ impl<'a> Bench<'a> {
             design,
             top,
             stalls: None,
+            timing: None,
             single_stream: false,
             level: Level::new(),
             sink: None,

@@ -72,6 +72,25 @@ impl<'a> Monitor<'a> {
         }
     }
 
+    /// What is wrong with the markers and the spare lanes of an output port's beat in `cycle`, if anything.
+    pub fn misplaced_marker(&self, machine: &Machine<'_>, cycle: usize) -> Option<Problem> {
+        let (output, elements) = (self.port.output.as_ref()?, self.position.elements(self.port.stream));
+        let (beat, bytes) = (elements.start / output.bus.lanes, elements.len() * output.bus.pitch() as usize / 8);
+        let is = |probe: usize, level: bool| (machine.control(probe)[cycle] != 0) == level;
+        let is_zero = |&probe: &usize| {
+            let mut lane = [0];
+            machine.row(probe, cycle, &mut lane);
+            lane == [0]
+        };
+        let checks = [
+            ("tlast", is(output.last, (beat + 1).is_multiple_of(output.bus.packet_beats()))),
+            ("tuser", output.user.is_none_or(|user| is(user, beat == 0))),
+            ("tkeep", output.keep.iter().enumerate().all(|(byte, &keep)| is(keep, byte < bytes))),
+            ("the padding", self.port.data[elements.len()..].iter().all(is_zero)),
+        ];
+        checks.into_iter().find(|(_, holds)| !holds).map(|(marker, _)| Problem::Misplaced(marker))
+    }
+
     /// Steps past the beat in `cycle`.
     pub fn pass(&mut self, machine: &Machine<'_>, slice: Slice, cycle: usize) {
         self.position = self.position.next(self.port.stream);

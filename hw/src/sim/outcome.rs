@@ -77,7 +77,10 @@ pub enum Problem {
     },
     Hangs,
     ExtraBeat,
-    MisplacedLast,
+    /// Such as `tlast`.
+    Misplaced(&'static str),
+    /// `tready` was low for a source that cannot wait.
+    HoldsBack,
     /// `tvalid` fell before `tready` rose.
     Withdrawn,
     /// `frame_error` rose on a whole frame.
@@ -97,7 +100,8 @@ impl fmt::Display for Fault {
             }
             Problem::Hangs => write!(f, "its output stops"),
             Problem::ExtraBeat => write!(f, "it sends more beats than its frames have"),
-            Problem::MisplacedLast => write!(f, "tlast is misplaced"),
+            Problem::Misplaced(marker) => write!(f, "{marker} is misplaced"),
+            Problem::HoldsBack => write!(f, "it holds the video source back"),
             Problem::Withdrawn => write!(f, "tvalid falls before its beat is taken"),
             Problem::FalseAlarm => write!(f, "it rises, though the frame is whole"),
         }

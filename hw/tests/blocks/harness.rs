@@ -55,6 +55,7 @@ fn design_of_row(streams: &[Stream], row: Vec<Block>) -> Design {
         outputs,
         pipeline: Pipeline::USUAL,
         placement,
+        interface: Default::default(),
     }
 }
 

@@ -2,11 +2,13 @@
 //! circuits equal bit for bit.
 
 mod port;
+mod recode;
 mod rounding;
 mod validate;
 
 pub use crate::ops::Fixed as Op;
 pub use port::{Encoding, Unit};
+pub use recode::RECODING_BITS;
 pub use rounding::{Quantiser, Rounding};
 
 use crate::graph::{Graph, Node, Shape, Tensor};
