@@ -22,6 +22,10 @@ pub fn short(value: &impl Serialize) -> u16 {
     digest(value) as u16
 }
 
+pub fn word(value: &impl Serialize) -> u32 {
+    digest(value) as u32
+}
+
 pub fn of_bytes(bytes: &[u8]) -> String {
     format!("{:032x}", XxHash3_128::oneshot(bytes))
 }

@@ -3,6 +3,7 @@
 use crate::emit::{self, Example, Files};
 use crate::error::{Error, Result};
 use crate::figures::{Axis, Figure, Plot, Series, Style};
+use crate::loadable::{self, Weights};
 use crate::model::{self, Port, Streams};
 use crate::plan::{self, LayerPlan, Plan, Ports, Request};
 use crate::progress::Progress;
@@ -33,6 +34,12 @@ pub struct Hardware {
     pub top: String,
     #[serde(flatten)]
     pub streams: Streams,
+    /// If they are loadable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub weights: Option<Weights>,
+    /// The contents of `weights.bin`, which reports leave out.
+    #[serde(skip)]
+    pub weight_image: Vec<u8>,
     /// The video source's, in cycles of `clock_mhz`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub video_timing: Option<hw::sim::Timing>,
@@ -92,7 +99,7 @@ pub fn plan(name: &str, model: &Model, settings: &HardwareSettings) -> Result<(P
     check_streams(&streams, settings)?;
     let (target, board) = (settings.target(), settings.board());
     let bridge = board.and(target).map(|target| hw::board::room(target.family, streams.inputs[0].frame_bytes()));
-    let request = Request {
+    let mut request = Request {
         name: name.into(),
         multipliers: settings.multipliers,
         target,
@@ -103,11 +110,14 @@ pub fn plan(name: &str, model: &Model, settings: &HardwareSettings) -> Result<(P
         layer_multipliers: settings.layers.iter().map(|(name, layer)| (name.clone(), layer.multipliers)).collect(),
         output_class: settings.output == Some(OutputKind::Class),
         ports: Ports { widths: settings.ports.clone(), video: settings.is_video(), backlog: None },
+        loadable: None,
     };
-    let plan = match video::raster(model, settings)? {
-        Some(raster) => video::plan(model, &request, raster)?,
-        None => plan::plan(model, &request)?,
+    let planned = loadable::prepare(model, settings, &mut request)?;
+    let mut plan = match video::raster(model, settings)? {
+        Some(raster) => video::plan(&planned, &request, raster)?,
+        None => plan::plan(&planned, &request)?,
     };
+    let (weights, image) = loadable::sign(&mut plan, settings)?.unzip();
     if request.output_class {
         streams.outputs[0] = Port::class();
     }
@@ -125,7 +135,9 @@ pub fn plan(name: &str, model: &Model, settings: &HardwareSettings) -> Result<(P
         top: plan.design.top(),
         streams: streams.on(&plan.design),
         video_timing: plan.timing,
-        signature: fingerprint::short(&plan.design),
+        signature: weights.map_or_else(|| fingerprint::short(&plan.design), |it| it.signature as u16),
+        weights,
+        weight_image: image.unwrap_or_default(),
         settings: settings.clone(),
         layers: layers.map(|(layer, plan)| PlannedLayer { module: layer.name.clone(), plan: plan.clone() }).collect(),
     };
@@ -154,14 +166,19 @@ fn check_streams(Streams { inputs, outputs }: &Streams, settings: &HardwareSetti
 
 /// The plan for a spec, with no data and no training. Its resources move a little once the weights are real.
 pub fn estimate(spec: &Spec) -> Result<Hardware> {
-    plan(&spec.name, &model::stand_in(spec)?, &spec.hardware).map(|(_, hardware)| hardware)
+    // Only trained weights can be held to an earlier design.
+    let settings = HardwareSettings { host: None, ..spec.hardware.clone() };
+    plan(&spec.name, &model::stand_in(spec)?, &settings).map(|(_, hardware)| hardware)
 }
 
 /// Fails where `plan` would, and before any time is spent on training.
 pub(crate) fn check_before_training(spec: &Spec, progress: &dyn Progress) -> Result<()> {
     if matches!(spec.network, Network::Layers(_)) {
         progress.start("Checking that the hardware can be built", 0);
-        estimate(spec)?;
+        match &spec.hardware.host {
+            Some(host) => host.check_ports(&model::stand_in(spec)?)?,
+            None => drop(estimate(spec)?),
+        }
     }
     Ok(())
 }

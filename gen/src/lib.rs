@@ -37,6 +37,7 @@ mod fingerprint;
 pub mod folder;
 pub mod hardware;
 mod link;
+pub mod loadable;
 pub mod model;
 pub mod plan;
 pub mod predict;

@@ -213,8 +213,10 @@ impl<'m> Paths<'m> {
 
     /// What a memory adds to the paths that end at its address.
     fn address_time(&self, memory: &Memory) -> f64 {
-        if let MemoryStyle::Block(_) = memory.style {
-            return self.delays.long_wire;
+        match memory.style {
+            MemoryStyle::Block(_) => return self.delays.long_wire,
+            MemoryStyle::SinglePort => return self.delays.long_wire + self.delays.lut,
+            _ => {}
         }
         // Each address bit beyond a LUT's takes a multiplexer, of which several share a level.
         let luts = memory.depth.div_ceil(1 << self.lut_inputs) * memory.width();

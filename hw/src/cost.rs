@@ -132,6 +132,8 @@ impl PartCounts {
                 self.block_rams += shape.blocks(depth, width, rom);
                 self.bus_luts += (depth.div_ceil(shape.words) - 1) * width * 3 / 4;
                 registers *= usize::from(module.primitives.is_none());
+            } else if memory.style == MemoryStyle::SinglePort {
+                self.bus_luts += depth.ilog2() as usize + width;
             } else {
                 *if rom { &mut self.rom_cells } else { &mut self.ram_cells } += family.memory_cells(depth, width, rom);
                 self.flip_flops += width + if !rom && !family.fabric().has_lut_ram { depth * width } else { 0 };

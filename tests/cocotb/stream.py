@@ -50,7 +50,9 @@ def pauses(seed: int) -> Iterator[bool]:
 async def frames_pass_under_pauses(dut: Any) -> None:
     Clock(dut.aclk, 10, "ns").start()
     dut.aresetn.value = 0
-    dut.s_axis_tvalid.value = 0
+    for port in ["s_axis_tvalid", "w_axis_tvalid"]:
+        if hasattr(dut, port):
+            getattr(dut, port).value = 0
     await ClockCycles(dut.aclk, 16)
     dut.aresetn.value = 1
     source = AxiStreamSource(AxiStreamBus.from_prefix(dut, "s_axis"), dut.aclk)
@@ -58,6 +60,10 @@ async def frames_pass_under_pauses(dut: Any) -> None:
     source.set_pause_generator(pauses(1))
     sink.set_pause_generator(pauses(2))
 
+    if hasattr(dut, "w_axis_tdata"):
+        loader = AxiStreamSource(AxiStreamBus.from_prefix(dut, "w_axis"), dut.aclk)
+        loader.set_pause_generator(pauses(3))
+        await loader.send((Path(os.environ["VECTORS"]).parents[1] / "weights.bin").read_bytes())
     inputs = packets(dut, "s_axis", "inputs")
     if inputs[-1].user is not None and not any(inputs[-1].user):
         cocotb.log.info("The source joins in mid-frame")

@@ -14,13 +14,17 @@ use systole::plan::{Plan, Request, plan};
 /// Names that are keywords, directives or markup somewhere.
 const AWKWARD_NAMES: [&str; 6] = ["mod", "verilator lint_off `x */ \\", "aclk", "\"\n| é @top@", "Self", "input"];
 
-pub fn emit((model, frames): &(Model, Vec<Vec<i32>>), request: &Request) -> (Plan, Files) {
-    let plan = plan(model, request).unwrap();
+pub fn emit(network: &(Model, Vec<Vec<i32>>), request: &Request) -> (Plan, Files) {
+    let plan = plan(&network.0, request).unwrap();
+    let files = files_of(network, &plan);
+    (plan, files)
+}
+
+pub fn files_of((model, frames): &(Model, Vec<Vec<i32>>), plan: &Plan) -> Files {
     let example =
         |frame: &Vec<i32>| Example { input: frame.clone(), output: model.graph.output_of(&model.reference(frame)) };
     let examples: Vec<_> = frames[..EXAMPLE_FRAMES].iter().map(example).collect();
-    let files = emit::files(&plan, &plan.design.elaborate(), model, &[], &examples);
-    (plan, files)
+    emit::files(plan, &plan.design.elaborate(), model, &[], &examples)
 }
 
 fn random(seed: u64, name: &str) -> Files {

@@ -5,6 +5,7 @@
 mod circuits;
 mod emitted;
 mod framing;
+mod loadable;
 mod netlists;
 mod networks;
 mod planner;

@@ -5,7 +5,7 @@ use super::settings::{HardwareOptions, Network};
 use std::path::{Path, PathBuf};
 use systole::Result;
 use systole::report::{self, Report};
-use systole::spec::Document;
+use systole::spec::{Document, Spec};
 use systole::stages::{self, Goal};
 
 #[derive(clap::Args)]
@@ -23,29 +23,33 @@ pub struct Args {
     train: Train,
     #[command(flatten)]
     hardware: HardwareOptions,
+    /// Make the image of these weights for the loadable design in this build folder, whose hardware settings hold
+    #[arg(long, value_name = "DIR", conflicts_with = "HardwareOptions")]
+    hardware_from: Option<PathBuf>,
     /// How many test frames to simulate; 0 skips simulation [default: all, or fewer of a large network]
     #[arg(long, value_name = "N")]
     frames: Option<usize>,
 }
 
-pub fn run(Args { train, hardware, frames }: Args) -> Result<()> {
+pub fn run(Args { train, hardware, hardware_from, frames }: Args) -> Result<()> {
     let mut document = train.network.open()?;
     hardware.apply(&mut document)?;
-    build(&document, train.output, Goal::Hardware { frames })
+    let mut spec = document.spec()?;
+    hardware_from.iter().try_for_each(|old| stages::use_hardware_from(&mut spec, old))?;
+    build(&spec, train.output, Goal::Hardware { frames })
 }
 
 pub fn train(Train { network, output }: Train) -> Result<()> {
-    build(&network.open()?, output, Goal::Weights)
+    build(&network.open()?.spec()?, output, Goal::Weights)
 }
 
 pub fn example() -> Result<()> {
-    build(&Document::example(), None, Goal::Hardware { frames: None })
+    build(&Document::example().spec()?, None, Goal::Hardware { frames: None })
 }
 
-fn build(document: &Document, output: Option<PathBuf>, goal: Goal) -> Result<()> {
-    let spec = document.spec()?;
+fn build(spec: &Spec, output: Option<PathBuf>, goal: Goal) -> Result<()> {
     let folder = output.unwrap_or_else(|| Path::new("out").join(hw::hdl::identifier(&spec.name)));
-    let report = stages::build(&spec, &folder, goal, &Console::default())?;
+    let report = stages::build(spec, &folder, goal, &Console::default())?;
     summarise(&report, &folder)
 }
 

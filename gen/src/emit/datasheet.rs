@@ -53,7 +53,7 @@ pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> Strin
     let classes: String =
         classes.iter().enumerate().map(|(index, name)| format!("| {index} | {} |\n", code(name))).collect();
     fill(
-        &for_each_port(include_str!("templates/datasheet.md"), &streams),
+        &for_each_port(include_str!("templates/datasheet.md"), design),
         &[
             ("name", &design.name),
             ("top", &design.top()),

@@ -6,7 +6,7 @@ use crate::model::ByChannel;
 use crate::plan::Plan;
 use sw::fixed::Model;
 
-pub(super) fn header(plan: &Plan, model: &Model, classes: &[String]) -> String {
+pub(super) fn header(plan: &Plan, model: &Model, classes: &[String], image_bytes: usize) -> String {
     let (name, upper) = (&plan.design.name, plan.design.name.to_ascii_uppercase());
     let port = |port: &StreamPort| {
         let (bus, (_, shape, described)) = (port.bus, port.tensor(&plan.design, model));
@@ -45,6 +45,12 @@ pub(super) fn header(plan: &Plan, model: &Model, classes: &[String]) -> String {
         0 => String::new(),
         count => format!("\n#define {upper}_CLASSES {count}\n#define {upper}_CLASS_NAMES {{{names} \\\n}}\n"),
     };
+    let weights = plan.design.interface.weights.map_or(String::new(), |port| {
+        let sizes = [("BEAT_BYTES", port.lanes), ("IMAGE_BYTES", image_bytes), ("SIGNATURE", port.signature as usize)];
+        sizes
+            .into_iter()
+            .fold("\n".into(), |text, (what, value)| text + &format!("#define {upper}_W_AXIS_{what} {value}u\n"))
+    });
     fill(
         include_str!("templates/header.h"),
         &[
@@ -53,6 +59,7 @@ pub(super) fn header(plan: &Plan, model: &Model, classes: &[String]) -> String {
             ("cycles", &plan.cycles_per_frame),
             ("hz", &(plan.clock_mhz * 1e6).round()),
             ("classes", &classes),
+            ("weights", &weights),
             ("ports", &StreamPort::all(&plan.design).iter().map(port).collect::<String>()),
         ],
     )

@@ -5,7 +5,7 @@ use super::{Example, Files, fill, patience};
 use crate::plan::Plan;
 use hw::design::Bus;
 
-pub(super) fn files(plan: &Plan, rtl: &Files, examples: &[Example]) -> Files {
+pub(super) fn files(plan: &Plan, rtl: &Files, image: &[u8], examples: &[Example]) -> Files {
     let design = &plan.design;
     let (name, mhz) = (&design.name, plan.clock_mhz);
     let sources = rtl.iter().filter(|(file, _)| file.ends_with(".v")).map(|(file, _)| format!("{file}\n"));
@@ -15,12 +15,13 @@ pub(super) fn files(plan: &Plan, rtl: &Files, examples: &[Example]) -> Files {
     let [active, line, frame] =
         [timing.active_cycles, timing.line_cycles, timing.frame_cycles].map(|it| format!("{it:.6}"));
     let bench = fill(
-        &for_each_port(include_str!("templates/bench.v"), &ports),
+        &for_each_port(include_str!("templates/bench.v"), design),
         &[
             ("name", name),
             ("top", &design.top()),
             ("frames", &examples.len()),
             ("patience", &patience(plan)),
+            ("image_beats", &design.interface.weights.map_or(0, |port| image.len() / port.lanes)),
             ("active_cycles", &active),
             ("line_cycles", &line),
             ("frame_cycles", &frame),
@@ -37,7 +38,10 @@ pub(super) fn files(plan: &Plan, rtl: &Files, examples: &[Example]) -> Files {
         (format!("{name}.pcf"), format!("set_frequency aclk {mhz}\n")),
         (format!("{name}_bench.v"), bench),
     ];
-    files.into_iter().chain(ports.iter().map(frames)).collect()
+    let image = Vec::from_iter(image.iter().map(|&byte| i32::from(byte)));
+    let weights =
+        design.interface.weights.map(|port| (format!("{name}_weights.hex"), beats(port.bus(), &image).repeat(2)));
+    files.into_iter().chain(ports.iter().map(frames)).chain(weights).collect()
 }
 
 /// A frame as one line of hexadecimal `tdata` for each beat.

@@ -34,9 +34,10 @@ pub struct Example {
 /// `rtl/`, `rust_hdl/` and `integration/`. `top` is the plan's design, elaborated, and there is at least one example.
 pub fn files(plan: &Plan, top: &Module, model: &Model, classes: &[String], examples: &[Example]) -> Files {
     let rtl = hw::hdl::verilog(top);
-    let mut integration = integration::files(plan, &rtl, examples);
+    let image = plan.design.weight_image().unwrap_or_default();
+    let mut integration = integration::files(plan, &rtl, &image, examples);
     integration.push(("datasheet.md".into(), datasheet::datasheet(plan, model, classes)));
-    integration.push((format!("{}.h", plan.design.name), header::header(plan, model, classes)));
+    integration.push((format!("{}.h", plan.design.name), header::header(plan, model, classes, image.len())));
     let folders = [("integration", integration), ("rust_hdl", rust_crate::files(plan, top, examples)), ("rtl", rtl)];
     let within = |(folder, files): (&'static str, Files)| {
         files.into_iter().map(move |(name, text)| (format!("{folder}/{name}"), text))

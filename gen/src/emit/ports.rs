@@ -73,10 +73,14 @@ impl StreamPort {
 
 /// Repeats each line of `template` that holds one of the [`KINDS`], such as `@s@`, for every port of that kind, with the
 /// port's name in that place. Such a line may also ask for the port's other keys below.
-pub(super) fn for_each_port(template: &str, ports: &[StreamPort]) -> String {
+/// A line that holds `@w@` stays only if the weights are loaded.
+pub(super) fn for_each_port(template: &str, design: &Design) -> String {
+    let ports = StreamPort::all(design);
     let line = |line: &str| {
         let Some((key, is_of_kind)) = KINDS.into_iter().find(|(key, _)| line.contains(&format!("@{key}@"))) else {
-            return line.to_owned();
+            let weights =
+                design.interface.weights.map(|port| fill(line, &[("w", &"w_axis"), ("bits", &port.bus().bits())]));
+            return if line.contains("@w@") { weights.unwrap_or_default() } else { line.to_owned() };
         };
         let copy = |port @ StreamPort { bus, .. }: &StreamPort| {
             fill(

@@ -79,7 +79,7 @@ pub(super) fn files(plan: &Plan, top: &Module, examples: &[Example]) -> Files {
         ("tests/replay.rs", include_str!("templates/replay.rs.in")),
     ];
     let ports = StreamPort::all(design);
-    files.extend(templates.map(|(path, template)| (path.into(), fill(&for_each_port(template, &ports), values))));
+    files.extend(templates.map(|(path, template)| (path.into(), fill(&for_each_port(template, design), values))));
     let frame = |example| ports.iter().map(move |port| rows(port.codes(example), usize::MAX));
     files.push(("tests/frames.txt".into(), examples.iter().flat_map(frame).collect()));
     files.extend(hw::sources().into_iter().map(|(path, text)| (format!("src/systole/{path}"), text.to_owned())));

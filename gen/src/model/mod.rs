@@ -3,6 +3,7 @@
 mod cost;
 mod fixed_point;
 mod frames;
+mod hosted;
 mod import;
 mod pixels;
 mod port;
@@ -22,7 +23,7 @@ pub(crate) use sensing::Sensing;
 use crate::error::{Error, Result};
 use crate::fingerprint;
 use crate::progress::Progress;
-use crate::spec::{Network, OutputKind, Spec};
+use crate::spec::{HardwareSettings, Network, OutputKind, Spec};
 use serde::{Deserialize, Serialize};
 use std::path::Path;
 use sw::data::{Dataset, Provenance, Schema};
@@ -185,14 +186,14 @@ pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> 
         Network::Model(model) => import::import(spec, model, progress)?,
     };
     network.softmax &= !add_softmax(spec, &mut network.float);
-    let (mut fixed, fidelity) = fixed_point::quantise(&network, &spec.precision, progress)?;
+    let (mut fixed, fidelity) = fixed_point::quantise(&network, &hosted::precision(spec, &network.float), progress)?;
     let of_test_set = || network.has_data.then(|| frames::input_ranges(&network.float, &network.test));
     let input_ranges = network.input_ranges().or_else(of_test_set).unwrap_or_default();
     let FloatNetwork {
         float, layouts, sensor, calibration, train, test, provenance, softmax, training, mut files, ..
     } = network;
     let quantisation = quantise::measure(&float, &fixed, &test);
-    pixels::apply(&mut fixed, &spec.hardware, Some(train.as_ref().unwrap_or(&test)))?;
+    fixed = for_hardware(fixed, &spec.hardware, Some(train.as_ref().unwrap_or(&test)))?;
 
     let outputs = || score::outputs(&float, &fixed, &test);
     let regression = test.targets.as_ref().map(|targets| {
@@ -241,8 +242,19 @@ pub fn stand_in(spec: &Spec) -> Result<fixed::Model> {
         Network::Model(model) => (import::read(model)?.model, model.range),
     };
     add_softmax(spec, &mut float);
-    let mut model = stand_in_for(&float, range, &spec.precision)?;
-    pixels::apply(&mut model, &spec.hardware, None).map(|()| model)
+    for_hardware(stand_in_for(&float, range, &spec.precision)?, &spec.hardware, None)
+}
+
+/// The changes to a fixed-point model that the `hardware` section calls for. A stand-in has no `frames`.
+fn for_hardware(model: fixed::Model, settings: &HardwareSettings, frames: Option<&Dataset>) -> Result<fixed::Model> {
+    let mut model = if settings.is_loadable() { model.with_rescaled_operands() } else { model };
+    match settings.host.as_ref().zip(frames) {
+        Some((host, frames)) => {
+            hosted::take_ports(&mut model, host, frames, settings.output == Some(OutputKind::Pixels))?
+        }
+        None => pixels::apply(&mut model, settings, frames)?,
+    }
+    Ok(model)
 }
 
 /// Gives a trained network the softmax that its loss held, if the spec keeps that. Returns whether it does.
@@ -283,5 +295,11 @@ pub fn inputs(spec: &Spec) -> String {
     };
     files
         .extend((spec.hardware.output == Some(OutputKind::Pixels)).then(|| format!("{:?}", spec.hardware.pixel_range)));
+    files.extend(spec.hardware.host.iter().map(fingerprint::of));
+    let may_add = match &spec.network {
+        Network::Layers(layers) => layers.architecture.nodes.iter().any(|node| node.inputs.len() > 1),
+        Network::Model(_) => true,
+    };
+    files.extend((may_add && spec.hardware.is_loadable()).then(|| "loadable".into()));
     fingerprint::of(&(&spec.name, &spec.network, &spec.precision, data, files, program))
 }

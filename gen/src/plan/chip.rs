@@ -3,7 +3,7 @@
 use super::draft::{Built, Draft, Drafter, least, multipliers_first};
 use super::{Error, Request};
 use hw::blocks::Prices;
-use hw::circuit::{Module, Pipeline};
+use hw::circuit::{MemoryStyle, Module, Pipeline};
 use hw::cost::Resources;
 use hw::design::Placement;
 use hw::target::Target;
@@ -93,7 +93,10 @@ impl Chip {
     pub fn place(&self, drafter: &Drafter<'_>, draft: Draft, pipeline: Pipeline) -> Built {
         drafter.build(draft, pipeline, |_, module: &Module| {
             let (family, mut memories) = (self.target.family, Vec::new());
-            module.visit(&mut |it| memories.extend(it.memories.iter().map(|it| (it.depth, it.width(), it.is_rom()))));
+            module.visit(&mut |module| {
+                let open = module.memories.iter().filter(|it| it.style != MemoryStyle::SinglePort);
+                memories.extend(open.map(|it| (it.depth, it.width(), it.is_rom())));
+            });
             let placement = |cells_per_block| Placement { family: Some(family), cells_per_block };
             let blocks = |cells| {
                 let placed =

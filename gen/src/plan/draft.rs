@@ -65,7 +65,10 @@ pub fn least(mut low: usize, mut high: usize, mut passes: impl FnMut(usize) -> b
 
 impl<'a> Drafter<'a> {
     pub fn new(model: &'a Model, request: &'a Request, prices: Prices) -> Result<Self, Error> {
-        let layers: Arc<[_]> = model.graph.layers().map(|(tensor, _)| Lowered::new(model, tensor)).collect();
+        let room =
+            |tensor: Tensor| request.loadable.as_ref().map(|it| &it.rooms[tensor.index() - model.graph.inputs.len()]);
+        let layers: Arc<[_]> =
+            model.graph.layers().map(|(tensor, _)| Lowered::new(model, tensor, room(tensor))).collect();
         if let Some(wide) = layers.iter().find(|layer| layer.product_bits > MAX_PRODUCT_BITS) {
             return Err(Error::TooWide {
                 layer: wide.node.name.clone(),

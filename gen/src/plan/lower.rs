@@ -1,9 +1,10 @@
 //! The blocks that can compute each operator of the fixed-point model. Their sizes are left for the planner to choose.
 
+use super::room::{Room, widest_sums};
 use hw::blocks::{
     Append, ArgMax, Array, Axis, Block, CellKind, Channelwise, Codes, Concat, Conv, ConvShape, Correction, Elementwise,
     Factor, Gather, GlobalPool, Interpolate, Multiply, Recurrent, Reduction, Reorder, Requantiser, Rescale, Reshape,
-    Resize, Softmax, Stream, Tiled, Transform, dot_range, wants_dsp,
+    Resize, Softmax, Stream, Tiled, Transform, WindowRoom, dot_range, wants_dsp,
 };
 use hw::circuit::Range;
 use sw::fixed::{Format, Model, Op, Requantise, Rounding};
@@ -50,7 +51,7 @@ impl Way {
     fn with_tilings(self, input: Range) -> Vec<Self> {
         let Block::Conv(conv) = &self.block else { return vec![self] };
         // Weights of one or two bits need hardly any multiplier, and tiling would widen them.
-        if !wants_dsp(weight_range(&conv.weights)) {
+        if !wants_dsp(conv.weight_range()) {
             return vec![self];
         }
         let by_pixel =
@@ -59,7 +60,7 @@ impl Way {
             // Codes take less memory than sums, so they are made before the tiles are put back into rows.
             let place = after.len() - usize::from(!by_pixel);
             after.splice(place..place, self.after.iter().cloned());
-            Self { before, tiled: Some([weight_range(&conv.weights), sums]), block: conv.into(), after }
+            Self { before, tiled: Some([conv.weight_range(), sums]), block: conv.into(), after }
         };
         let tiled: Vec<_> = conv.tilings(input).into_iter().map(way).collect();
         std::iter::once(self).chain(tiled).collect()
@@ -67,12 +68,14 @@ impl Way {
 }
 
 impl<'a> Lowered<'a> {
-    pub fn new(model: &'a Model, tensor: Tensor) -> Self {
+    pub fn new(model: &'a Model, tensor: Tensor, room: Option<&Room>) -> Self {
         let node = &model.graph[tensor];
         let (input, output) = (model.graph.shape(node.inputs[0]), node.shape);
         let ranges: Vec<_> = node.inputs.iter().map(|&tensor| range(model.formats[tensor])).collect();
         let requantiser = node.op.requantise().map(|it| requantiser(it, range(model.formats[tensor])));
-        let parts = Parts::new(node, input, ranges[0], requantiser.clone());
+        let requantiser = requantiser.map(|own| room.iter().fold(own, |own, room| room.requantiser(own)));
+        let parts =
+            Parts { room: room.map(|room| room.window), ..Parts::new(node, input, ranges[0], requantiser.clone()) };
         let plain = |block: Block| vec![Way::from(block)];
         let streams = Vec::from_iter(node.inputs.iter().zip(&ranges).map(|(&tensor, &range)| {
             let shape = model.graph.shape(tensor);
@@ -145,7 +148,9 @@ impl<'a> Lowered<'a> {
                 (if op.cell == Cell::Lstm { "LSTM cells" } else { "GRU cells" }, rescaled(block))
             }
         };
-        let weights = weight_range(node.op.weights());
+        let loaded = room.map(|room| room.window.weights).filter(|_| !node.op.weights().is_empty());
+        let sums = loaded.map_or(sums, |weights| widest_sums(node, &ranges, weights));
+        let weights = loaded.unwrap_or_else(|| weight_range(node.op.weights()));
         let product_bits = sums.bits() + requantiser.map_or(0, |it| it.multipliers().bits());
         Self { node, input, kind, ways, weights, sums, product_bits, waiting_cycles }
     }
@@ -183,12 +188,13 @@ struct Parts<'a> {
     columns: Axis,
     fill: i64,
     requantiser: Option<Requantiser>,
+    room: Option<WindowRoom>,
 }
 
 impl<'a> Parts<'a> {
     fn new(node: &'a Node<Op>, input: Shape, codes: Range, requantiser: Option<Requantiser>) -> Self {
         let Some((window, fill)) = node.op.window() else {
-            return Self { node, rows: Axis::POINT, columns: Axis::POINT, fill: codes.low, requantiser };
+            return Self { node, rows: Axis::POINT, columns: Axis::POINT, fill: codes.low, requantiser, room: None };
         };
         let axis = |sw::window::Axis { size, stride, dilation, padding }, input, outputs| Axis {
             input,
@@ -205,6 +211,7 @@ impl<'a> Parts<'a> {
             columns: axis(window.columns, input.width, node.shape.width),
             fill: fill.into(),
             requantiser,
+            room: None,
         }
     }
 
@@ -219,23 +226,23 @@ impl<'a> Parts<'a> {
     }
 
     fn conv(&self, channels: usize, groups: usize) -> Way {
-        let Self { node, rows, columns, fill, .. } = *self;
+        let Self { node, rows, columns, fill, room, .. } = *self;
         let shape = ConvShape { rows, columns, channels, filters: node.shape.channels, groups, stacked: false };
         let (weights, transform, array) = (node.op.weights().to_vec(), Transform::Direct, Array::SMALLEST);
         self.requantised(
             |it| !it.by_pixel,
             |requantiser| {
-                Conv { shape, weights, fill, transform, array, requantiser, buffer: 0, queue: 0 }.trimmed().into()
+                Conv { shape, weights, fill, transform, array, requantiser, room, buffer: 0, queue: 0 }.trimmed().into()
             },
         )
     }
 
     fn channelwise(&self, reduction: Reduction) -> Way {
-        let Self { rows, columns, fill, .. } = *self;
+        let Self { rows, columns, fill, room, .. } = *self;
         self.requantised(
             |_| true,
             |requantiser| {
-                Channelwise { rows, columns, fill, reduction, ports: 1, requantiser, buffer: 0, queue: 0 }.into()
+                Channelwise { rows, columns, fill, reduction, ports: 1, requantiser, room, buffer: 0, queue: 0 }.into()
             },
         )
     }
@@ -279,7 +286,7 @@ fn recurrent(op: &FixedRecurrent) -> Recurrent {
     }
 }
 
-fn requantiser(requantise: &Requantise, output: Range) -> Requantiser {
+pub fn requantiser(requantise: &Requantise, output: Range) -> Requantiser {
     let rescale = |it: &sw::fixed::Rescale| Rescale {
         multiplier: it.multiplier.into(),
         offset: it.offset,
@@ -293,6 +300,7 @@ fn requantiser(requantise: &Requantise, output: Range) -> Requantiser {
         saturation: Range::new(requantise.low.into(), requantise.high.into()),
         table: requantise.table.as_deref().map(widened),
         output,
+        room: None,
     }
     .simplified()
 }

@@ -11,9 +11,11 @@ mod layer;
 mod lower;
 mod ports;
 mod remedy;
+mod room;
 mod search;
 
 pub use ports::{Ports, is_image};
+pub use room::{Loadable, Room, rooms};
 
 use draft::{Built, Drafter};
 use hw::blocks::Prices;
@@ -57,6 +59,8 @@ pub struct Request {
     /// Sends the winning class in place of the scores, on each output.
     pub output_class: bool,
     pub ports: Ports,
+    /// With none, the weights are fixed, and a layer may be made of them.
+    pub loadable: Option<Loadable>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -119,6 +123,8 @@ pub enum Error {
     ClockTooFast { wanted: f64, target: &'static str, reached: f64, limit: String },
     #[error("{layer}: rescaling its sums takes {bits} bits, and hardware has {limit}; give it or its input fewer bits")]
     TooWide { layer: String, bits: u32, limit: u32 },
+    #[error("{layer}: a layer of this kind ({kind}) has its numbers in its circuit; use `hardware.weights: fixed`")]
+    NotLoadable { layer: String, kind: &'static str },
     #[error("hardware.ports.{port}: {rule}")]
     Port { port: String, rule: String },
     #[error("there is no layer `{0}` to give multipliers to")]

@@ -6,7 +6,7 @@ use super::{Error, Request};
 use hw::blocks::sizes::{divisors, gcd};
 use hw::blocks::{Block, Fifo, Reshape, Stream};
 use hw::circuit::Range;
-use hw::design::{Bus, Design, Family, Intake, port_name};
+use hw::design::{Bus, Design, Family, Intake, WeightPort, port_name};
 use std::collections::BTreeMap;
 use sw::fixed::Model;
 use sw::graph::{Shape, Tensor};
@@ -46,6 +46,7 @@ pub struct Wishes {
     inputs: Vec<Wish>,
     outputs: Vec<Wish>,
     backlog: Option<usize>,
+    weights: Option<WeightPort>,
 }
 
 impl Wish {
@@ -117,7 +118,8 @@ impl Wishes {
             shape => Wish::new(name, shape, range(model.formats[tensor]), request),
         };
         let mut all = known.into_iter().zip(inputs.iter().chain(&outputs)).map(wish).collect::<Result<Vec<_>, _>>()?;
-        Ok(Self { outputs: all.split_off(inputs.len()), inputs: all, backlog: request.ports.backlog })
+        let weights = request.loadable.as_ref().map(|it| WeightPort { lanes: it.lanes, signature: 0 });
+        Ok(Self { outputs: all.split_off(inputs.len()), inputs: all, weights, backlog: request.ports.backlog })
     }
 
     /// The beats of the slowest port, at its widest.
@@ -148,6 +150,7 @@ impl Wishes {
             output.blocks.extend(chain.blocks);
             output.stream = chain.stream;
         }
+        design.interface.weights = self.weights;
         design.size_buffers();
         for (wish, intake) in self.inputs.iter().zip(&mut design.interface.inputs) {
             if let Some((Intake { bus, blocks }, pixels)) = intake.as_mut().zip(self.backlog)

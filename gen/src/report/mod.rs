@@ -26,6 +26,9 @@ pub struct Report {
     pub top: Option<String>,
     #[serde(flatten)]
     pub streams: Streams,
+    /// If they are loadable.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weights: Option<crate::loadable::Weights>,
     pub classes: Vec<String>,
     pub accuracy: Accuracy,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,6 +84,7 @@ impl Report {
             name,
             top: hardware.as_ref().map(|hardware| hardware.top.clone()),
             streams: hardware.as_ref().map_or(streams, |hardware| hardware.streams.clone()),
+            weights: hardware.as_ref().and_then(|hardware| hardware.weights),
             classes,
             accuracy: Accuracy {
                 float: accuracy.map(|accuracy| accuracy.float),

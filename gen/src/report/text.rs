@@ -3,6 +3,7 @@
 use super::Report;
 use super::numbers::{count, percent, rate, usage};
 use crate::hardware::Hardware;
+use crate::loadable::Weights;
 use crate::model::{Calibration, Errors, Fidelity, Regression};
 use crate::synth::Synthesis;
 use hw::cost::Resources;
@@ -43,7 +44,9 @@ fn speed(hardware: &Hardware) -> String {
 fn size(hardware: &Hardware) -> String {
     let parts = resources(hardware.resources, hardware.settings.target()).map(|(name, used)| format!("{used} {name}"));
     let clock = hardware.fmax_mhz.map_or(String::new(), |mhz| format!("; up to about {mhz} MHz"));
-    format!("{} on {}{clock}", parts.join(", "), hardware.target.as_deref().unwrap_or("an ECP5"))
+    let rams = hardware.weights.map(|weights| weights.single_port_rams).filter(|&rams| rams > 0);
+    let rams = rams.map_or(String::new(), |rams| format!(", {rams} SPRAM blocks"));
+    format!("{}{rams} on {}{clock}", parts.join(", "), hardware.target.as_deref().unwrap_or("an ECP5"))
 }
 
 pub fn plan_table(hardware: &Hardware) -> String {
@@ -154,6 +157,12 @@ pub fn summary(report: &Report) -> String {
     lines.extend(report.cost.iter().flat_map(super::cost::lines));
     if let Some(hardware) = &report.hardware {
         lines.extend([("hardware", speed(hardware)), ("estimate", size(hardware))]);
+        lines.extend(hardware.weights.map(|Weights { bytes, signature, .. }| {
+            (
+                "weights",
+                format!("weights.bin has {} bytes, for the design with the signature {signature:08x}", count(bytes)),
+            )
+        }));
     }
     if let Some(simulation) = &report.simulation {
         let score = score(simulation.accuracy, simulation.errors.as_ref());

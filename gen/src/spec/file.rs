@@ -116,7 +116,13 @@ pub struct HardwareSettings {
     /// A video source that the design must never hold back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub video_timing: Option<super::video::VideoTiming>,
-    /// The bits of `tdata`, by port: s_axis, m_axis and so on.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weights: Option<WeightKind>,
+    /// The earlier design that these weights are for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(skip)]
+    pub host: Option<Box<crate::loadable::Host>>,
+    /// The bits of `tdata`, by port: s_axis, m_axis, w_axis and so on.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub ports: BTreeMap<String, usize>,
     /// Overrides, by layer name.
@@ -134,6 +140,16 @@ pub enum OutputKind {
     Class,
     /// Images as plain bytes, from 0 for black to 255 for white.
     Pixels,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+#[schemars(rename = "Weights")]
+pub enum WeightKind {
+    /// Part of the Verilog.
+    Fixed,
+    /// Sent to `w_axis` at run time. The Verilog then suits any training of the network.
+    Loadable,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,6 +1,6 @@
 //! The rules of a spec's `hardware` section.
 
-use super::file::{HardwareSettings, LayerHardware, OutputKind, StreamKind};
+use super::file::{HardwareSettings, LayerHardware, OutputKind, StreamKind, WeightKind};
 use super::key::{Key, Mistake};
 use hw::board::{BOARDS, Board};
 use hw::cost::Resources;
@@ -165,6 +165,10 @@ impl HardwareSettings {
             ("pixel_range", range.is_some_and(|[black, white]| black >= white), "black must be below white"),
         ];
         rules.into_iter().find(|rule| rule.1).map_or(Ok(()), |(name, _, rule)| Err(key.field(name).mistake(rule)))
+    }
+
+    pub fn is_loadable(&self) -> bool {
+        self.weights == Some(WeightKind::Loadable)
     }
 
     /// Whether images travel as AXI4-Stream video.

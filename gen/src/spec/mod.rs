@@ -11,7 +11,7 @@ mod video;
 mod yaml;
 
 pub use document::{Document, EXAMPLE};
-pub use file::{HardwareSettings, OutputKind, StreamKind};
+pub use file::{HardwareSettings, OutputKind, StreamKind, WeightKind};
 pub use video::{Blanking, Raster, VideoTiming};
 
 use file::{File, Input, LayerPrecision};
@@ -104,6 +104,7 @@ impl Spec {
 
         let (widths, mut hardware) =
             (file.precision.take().unwrap_or_default(), file.hardware.take().unwrap_or_default());
+        forbid([("hardware.host", hardware.host.is_some())], "`systole build --hardware-from` sets this")?;
         hardware.check()?;
         let key = Key::parse("precision");
         let input = widths.input.map(|bits| key.field("input").bounded(bits, BITS)).transpose()?;
@@ -154,8 +155,13 @@ impl Spec {
         let layers = overrides.precision.into_iter().map(|(name, LayerPrecision { weights, activations })| {
             (name, quantise::LayerPrecision { weights, activations })
         });
-        let precision =
-            Precision { input, weights: all.weights, activations: all.activations, layers: layers.collect() };
+        let precision = Precision {
+            input,
+            weights: all.weights,
+            activations: all.activations,
+            layers: layers.collect(),
+            ..Precision::default()
+        };
         Ok(Self { name, network, data, keep_softmax, precision, hardware, sources })
     }
 

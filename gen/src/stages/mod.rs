@@ -8,7 +8,7 @@ mod rtl;
 mod simulation;
 mod synthesis;
 
-pub use hardware::load_design;
+pub use hardware::{load_design, use_hardware_from};
 pub use model::StoredModels;
 pub use predict::{Predictor, predict};
 pub use simulation::{SimOptions, Waveform, simulate};

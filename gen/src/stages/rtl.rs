@@ -27,7 +27,7 @@ pub fn settings(folder: &Folder) -> Result<HardwareSettings> {
 /// Fails unless the weights and `rtl/` are just what the build wrote.
 pub fn check(folder: &Folder) -> Result<()> {
     settings(folder)?;
-    check_unaltered(folder, &[(Stage::Model, WEIGHTS), (Stage::Hardware, RTL)])?;
+    check_unaltered(folder, &[(Stage::Model, WEIGHTS), (Stage::Hardware, RTL), (Stage::Hardware, hardware::IMAGE)])?;
     folder.foreign_file(RTL).map_or(Ok(()), |file| {
         Err(Error::check_failed(format!("{} is not part of the build", file.display()))
             .help("the results would not apply to that file; move it out of rtl/"))

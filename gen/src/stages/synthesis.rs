@@ -38,6 +38,7 @@ pub fn synthesise(root: &Path, options: &SynthOptions, progress: &dyn Progress) 
     let simulated = folder.result::<Simulation>(Stage::Simulation)?.map(|simulation| simulation.frames);
     let replans = settings.board.is_some() && settings != built;
     let design = if replans {
+        let settings = HardwareSettings { host: None, ..settings.clone() };
         hardware::refresh(&mut folder, &settings, progress)?;
         load_design(&folder)?
     } else {

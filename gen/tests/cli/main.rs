@@ -8,6 +8,7 @@ mod data;
 mod formats;
 mod judge;
 mod library;
+mod loadable;
 mod numbers;
 mod ports;
 mod refusals;

@@ -10,7 +10,7 @@ use super::rule::{Invalid, at_most, divides, equals, positive, require};
 use super::sizes::part_sizes;
 use super::totals::{STEPS, Totals};
 use super::window::{Emission, Repeat, Scan, Tap, Windows, port_price};
-use super::{Axis, Candidate, Contract, Flow, Goal, Pace, Requantiser, Storage, Stream, wants_dsp};
+use super::{Axis, Candidate, Contract, Flow, Goal, Pace, Requantiser, Storage, Stream, WindowRoom, wants_dsp};
 use crate::circuit::{Net, Range};
 use serde::{Deserialize, Serialize};
 
@@ -37,6 +37,9 @@ pub struct Channelwise {
     pub ports: usize,
     /// Its multipliers are all one. Without it, the block gives its plain results.
     pub requantiser: Option<Requantiser>,
+    /// With this, any weights are loaded.
+    #[serde(default)]
+    pub room: Option<WindowRoom>,
     /// The input beats that the line buffer holds.
     pub buffer: usize,
     /// The output beats that may be under way.
@@ -67,6 +70,7 @@ impl Contract for Channelwise {
             Reduction::Sum => divides(("ports", self.ports), ("the taps", self.taps()))?,
             Reduction::Weighted { weights, in_dsp } => {
                 equals("the number of weights", weights.len(), input.channels * self.taps())?;
+                WindowRoom::check(self.room, weights)?;
                 at_most("in_dsp", *in_dsp, input.lanes * self.ports)?;
             }
         }
@@ -108,7 +112,8 @@ impl Contract for Channelwise {
         let (stream, input) = (streams[0], &inputs[0]);
         let b = input.valid.builder();
         let room = b.wire(Range::BIT);
-        let windows = self.scan(stream).describe(stream, input, room);
+        let windows =
+            self.scan(stream).describe_loading(stream, input, room, self.room.is_some_and(|it| it.loads_fill));
         b.stage(STEPS);
         let fetch = windows.ports[0][0].cycle() - b.pipeline().lookup_cycles;
         let steps = b.burst("fetching", self.steps(), windows.start.flag_until(fetch - 1));
@@ -137,7 +142,7 @@ impl Channelwise {
         let allowed = |&ports: &usize| self.reduction != Reduction::Sum || taps.is_multiple_of(ports);
         let ports = part_sizes(taps).filter(allowed).find(|&ports| taps.div_ceil(ports) <= most_steps)?;
         let (steps, count) = (taps.div_ceil(ports), if self.is_weighted() { lanes * ports } else { 0 });
-        let dsp_wanted = words * steps > 1 && wants_dsp(weights);
+        let dsp_wanted = (words * steps > 1 || self.room.is_some()) && wants_dsp(weights);
         let multipliers = prices.multiplier_use(count, [input.range, weights], digits_for(weights), dsp_wanted);
 
         let (bits, buffer) = (input.range.bits() as usize, (self.rows.span() * self.columns.input + 4) * words);
@@ -157,6 +162,7 @@ impl Channelwise {
 
     fn result_range(&self, input: Stream) -> Range {
         let sum = |channel: usize| match &self.reduction {
+            Reduction::Weighted { .. } if let Some(room) = self.room => room.sums(self.taps(), input.range),
             Reduction::Weighted { weights, .. } => {
                 dot_range(weights[channel * self.taps()..][..self.taps()].iter().map(|&it| it.into()), input.range)
             }
@@ -170,7 +176,8 @@ impl Channelwise {
 
     fn multipliers(&self) -> Option<Multipliers> {
         let Reduction::Weighted { weights, in_dsp } = &self.reduction else { return None };
-        let digits = digits_for(Range::spanning(weights.iter().map(|&weight| weight.into())));
+        let own = || Range::spanning(weights.iter().map(|&weight| weight.into()));
+        let digits = digits_for(self.room.map_or_else(own, |room| room.weights));
         Some(Multipliers { in_dsp: *in_dsp, digits })
     }
 
@@ -231,7 +238,10 @@ impl Channelwise {
         let columns: Vec<_> = (0..self.ports).map(|port| (0..words).map(|word| weight(port, word)).collect()).collect();
         let b = address.builder();
         b.stage("Looks up the weights of each step.");
-        let stored = b.lookup("weights", address, &columns);
+        let room = self
+            .room
+            .map(|room| Vec::from_iter((0..self.ports).map(|port| room.weights.moved(multiplier(port).bias()))));
+        let stored = b.parameters("weights", address, &columns, room.as_deref());
         let terms = b.each("port", 0..self.ports, |port| multiplier(port).product(taps[port], stored[port]));
         sum_of_products(terms.concat(), taps[0].cycle())
     }

@@ -29,6 +29,9 @@ pub struct Combine {
     pub columns: Axis,
     /// The value of the padding.
     pub fill: i64,
+    /// Whether that is loaded.
+    #[serde(default)]
+    pub loads_fill: bool,
     pub sums: Vec<Vec<Addend>>,
     /// Divides each sum exactly: a power of two, or -3 times one.
     pub divisor: i64,
@@ -96,7 +99,7 @@ impl Contract for Combine {
     fn circuit<'b>(&self, streams: &[Stream], inputs: &[Flow<'b>]) -> Flow<'b> {
         let (stream, b) = (streams[0], inputs[0].valid.builder());
         let room = b.wire(Range::BIT);
-        let windows = self.scan(stream).describe(stream, &inputs[0], room);
+        let windows = self.scan(stream).describe_loading(stream, &inputs[0], room, self.loads_fill);
         b.stage(STEPS);
         let fetch = windows.ports[0][0].cycle() - b.pipeline().lookup_cycles;
         let steps = b.burst("fetching", self.steps(), windows.start.flag_until(fetch - 1));

@@ -119,12 +119,9 @@ impl Contract for Elementwise {
             let sum = terms.into_iter().fold(b.constant(0), |sum, term| sum + term).register("sum");
             let sum = sum.until(address.cycle() + b.pipeline().lookup_cycles);
             let multiplier = |digits: u32| {
-                b.lookup_for(
-                    sum,
-                    "multipliers",
-                    address,
-                    rescales.iter().map(|it| it.multiplier + digit_bias(digits)).collect(),
-                )
+                let (bias, room) = (digit_bias(digits), self.requantiser.room.map(|room| room.multipliers));
+                let column = rescales.iter().map(|it| it.multiplier + bias).collect();
+                b.parameters_for(sum, ("multipliers", address), column, room.map(|room| room.moved(bias)))
             };
             let product = match self.scaling() {
                 Scaling::Shift(bits) => Partial::whole(sum << bits),
@@ -134,7 +131,8 @@ impl Contract for Elementwise {
                 }
             };
             b.stage("Adds the offset to the product.");
-            let offset = b.lookup_for(product.value, "offsets", address, rescales.iter().map(|it| it.offset).collect());
+            let (offsets, room) = (rescales.iter().map(|it| it.offset).collect(), self.requantiser.room);
+            let offset = b.parameters_for(product.value, ("offsets", address), offsets, room.map(|room| room.sums));
             self.requantiser.narrow(&rescales, address, product.add_to(offset).register("scaled"))
         };
         let codes = b.each("lane", 0..stream.lanes, lane);

@@ -2,7 +2,7 @@
 //!
 //! These are rough figures in logic cells. Whether a design fits is judged on its netlist, by `hw::cost`.
 
-use crate::circuit::Range;
+use crate::circuit::{Range, single_port_rams};
 use crate::design::Placement;
 
 #[derive(Clone, Copy, Debug)]
@@ -45,6 +45,10 @@ pub fn wants_dsp(weights: Range) -> bool {
     weights.high - weights.low >= 4
 }
 
+const SINGLE_PORT_BLOCKS: usize = 4;
+/// What it takes to pick a table's words off the bus that loads it.
+const TABLE_CELLS: f64 = 4.0;
+
 /// Dearer than anything that can be built.
 const IMPOSSIBLE: f64 = 1e15;
 
@@ -58,6 +62,13 @@ impl Prices {
         } else {
             family.memory_cells(depth, width, rom) as f64
         }
+    }
+
+    /// For loaded weights. A chip's few single-port RAMs each count as several block RAMs.
+    pub fn table(self, depth: usize, width: usize) -> f64 {
+        let own = if depth == 1 { self.flip_flops(width) } else { self.memory(depth, width, false) };
+        let large = (SINGLE_PORT_BLOCKS * single_port_rams(depth, width) * self.placement.cells_per_block) as f64;
+        TABLE_CELLS + if self.placement.costed_family().single_port_rams() > 0 { own.min(large) } else { own }
     }
 
     pub fn flip_flops(self, count: usize) -> f64 {

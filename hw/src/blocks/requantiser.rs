@@ -3,8 +3,9 @@
 //! This file has the shift and what follows it. Where every multiplier is one, a block starts its sums at the
 //! offsets and needs nothing more; otherwise an [`Elementwise`](super::Elementwise) block multiplies first.
 
-use super::Stream;
+use super::room::within;
 use super::rule::{Invalid, equals, require};
+use super::{RescaleRoom, Stream};
 use crate::circuit::{Net, Range, align};
 use serde::{Deserialize, Serialize};
 
@@ -59,6 +60,9 @@ pub struct Requantiser {
     /// The output for each saturated value.
     pub table: Option<Vec<i64>>,
     pub output: Range,
+    /// With this, its numbers are loaded.
+    #[serde(default)]
+    pub room: Option<RescaleRoom>,
 }
 
 impl Requantiser {
@@ -91,6 +95,12 @@ impl Requantiser {
             equals("the number of rescales", self.rescales.len(), if self.by_pixel { pixels } else { channels })?;
         }
         let (Range { low, high }, output) = (self.saturation, self.output);
+        if let Some(room) = self.room {
+            within("a multiplier", self.rescales.iter().map(|it| it.multiplier), room.multipliers)?;
+            within("a shift", self.rescales.iter().map(|it| it.shift.into()), room.shifts)?;
+            within("an offset", self.rescales.iter().map(|it| it.offset), room.sums)?;
+            within("a bound", [low, high], room.codes)?;
+        }
         let codes = self.table.as_ref().map_or(Ok(self.saturation), |table| {
             equals("the table's length", table.len(), (high - low + 1) as usize)?;
             Ok(Range::spanning(table.iter().copied()))
@@ -114,7 +124,8 @@ impl Requantiser {
     }
 
     pub fn multipliers(&self) -> Range {
-        Range::spanning(self.rescales.iter().map(|rescale| rescale.multiplier))
+        let own = || Range::spanning(self.rescales.iter().map(|rescale| rescale.multiplier));
+        self.room.map_or_else(own, |room| room.multipliers)
     }
 
     /// The left shift that stands in for all multipliers, if there is one.
@@ -152,7 +163,8 @@ impl Requantiser {
     }
 
     fn shifts(&self) -> Range {
-        Range::spanning(self.rescales.iter().map(|rescale| rescale.shift.into()))
+        let own = || Range::spanning(self.rescales.iter().map(|rescale| rescale.shift.into()));
+        self.room.map_or_else(own, |room| room.shifts)
     }
 
     /// Each stage of the shifter chooses among four.
@@ -160,14 +172,28 @@ impl Requantiser {
         (64 - (self.shifts().high - self.shifts().low).leading_zeros()).div_ceil(2)
     }
 
+    /// What a lane shifts by at each address, beyond the least shift, and the range of that.
+    pub fn extra_shifts(&self, lane: &[Rescale]) -> (Vec<i64>, Range) {
+        let shifts = self.shifts();
+        (lane.iter().map(|rescale| i64::from(rescale.shift) - shifts.low).collect(), shifts.moved(-shifts.low))
+    }
+
     /// The code of a sum that is multiplied and offset. `address` comes early enough for a lookup.
     pub fn narrow<'b>(&self, lane: &[Rescale], address: Net<'b>, sum: Net<'b>) -> Net<'b> {
+        self.narrow_by(None, lane, address, sum)
+    }
+
+    /// The same, for a block that may have looked the [extra shift](Self::extra_shifts) up itself.
+    pub fn narrow_by<'b>(&self, extra: Option<Net<'b>>, lane: &[Rescale], address: Net<'b>, sum: Net<'b>) -> Net<'b> {
         let (b, least) = (sum.builder(), self.shifts().low as u32);
         b.stage("Requantises: shifts each sum right, rounds and saturates it, and looks up any activation.");
-        let lookup = |name: &str, field: &dyn Fn(&Rescale) -> i64| {
-            b.lookup_for(sum, name, address, lane.iter().map(field).collect())
+        let table = |name: &str, (column, room): (Vec<i64>, Range)| {
+            b.parameters_for(sum, (name, address), column, self.room.map(|_| room))
         };
-        let extra = lookup("shifts", &|rescale| (rescale.shift - least).into());
+        let lookup = |name: &str, most: i64, field: fn(&Rescale) -> i64| {
+            table(name, (lane.iter().map(field).collect(), Range::new(0, most)))
+        };
+        let extra = extra.unwrap_or_else(|| table("shifts", self.extra_shifts(lane)));
         // With every value of its width allowed for, even a spare lane saturates.
         let mut value = sum.within(sum.range().widened()) >> least;
         for stage in 0..self.shifter_stages() {
@@ -176,19 +202,32 @@ impl Requantiser {
             value = digit.choose(&choices).register(&format!("shifted{stage}"));
         }
         if let Some(correction) = self.correction {
-            let dropped = sum.low_bits(self.shifts().high.max(1) as u32) & lookup("masks", &|it| (1 << it.shift) - 1);
-            let mut nets = [value, dropped.less(lookup("edges", &|rescale| rescale.edge)).register("on_edge")];
+            let step = 1 << self.shifts().high;
+            let dropped =
+                sum.low_bits(self.shifts().high.max(1) as u32) & lookup("masks", step - 1, |it| (1 << it.shift) - 1);
+            let mut nets = [value, dropped.less(lookup("edges", step, |rescale| rescale.edge)).register("on_edge")];
             align(&mut nets);
             value = correction.apply(nets[0], nets[1]).register("rounded");
         }
+        let all = self.room.map_or(self.saturation, |room| room.codes);
+        let (below, above) =
+            (value.less(all.low).extra_register("below"), (!value.less(all.high + 1)).extra_register("above"));
+        let code = below.select(all.low, above.select(all.high, value.within(all).named("in_range")));
+        let mut code = code.within(all).register("code");
         let Range { low, high } = self.saturation;
-        let (below, above) = (value.less(low).extra_register("below"), (!value.less(high + 1)).extra_register("above"));
-        let code = below.select(low, above.select(high, value.within(self.saturation).named("in_range")));
-        let code = code.within(self.saturation).register("code");
+        if self.room.is_some_and(|room| room.loads_low) {
+            let low = b.parameter("lowest", low, Some(all));
+            code = code.less(low).select(low, code).register("raised");
+        }
+        if self.room.is_some_and(|room| room.loads_high) {
+            let high = b.parameter("highest", high, Some(all));
+            code = high.less(code).select(high, code).register("capped");
+        }
         let Some(table) = &self.table else { return code.within(self.output) };
-        let bits = self.saturation.bits();
-        let entry = |address: i64| table[(self.saturation.wrap(address).clamp(low, high) - low) as usize];
-        b.lookup("activation", code.low_bits(bits), &[(0..1 << bits).map(entry).collect()])[0].within(self.output)
+        let entry = |address: i64| table[(all.wrap(address).clamp(low, high) - low) as usize];
+        let (entries, room) = ([(0..1 << all.bits()).map(entry).collect()], self.room.map(|_| [self.output]));
+        b.parameters("activation", code.low_bits(all.bits()), &entries, room.as_ref().map(|it| &it[..]))[0]
+            .within(self.output)
     }
 }
 
@@ -202,6 +241,9 @@ pub fn dot_range(weights: impl IntoIterator<Item = i64>, input: Range) -> Range 
 
 /// The range of sums that start at the offsets of `requantiser`, given the range of each channel's sum from zero.
 pub fn offset_range(requantiser: Option<&Requantiser>, sums: impl IntoIterator<Item = Range>) -> Range {
+    if let Some(room) = requantiser.and_then(|it| it.room) {
+        return room.sums;
+    }
     let all_offsets =
         requantiser.filter(|it| it.by_pixel).map(|it| Range::spanning(it.rescales.iter().map(|it| it.offset)));
     let offset = |(channel, sum): (usize, Range)| {

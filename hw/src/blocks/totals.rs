@@ -32,9 +32,11 @@ impl Totals<'_> {
             b.stage("Adds up a window's steps, from any offset that the requantiser has.");
             let (sum, result) = (sum.until(cycle), b.register("result", kept, None));
             let requantise = self.requantiser.zip(addresses).map(|(it, at)| (it, it.lane(output, lane), at));
-            let offset = requantise.as_ref().map_or(b.constant(0), |(_, rescales, [address, _])| {
+            let offset = requantise.as_ref().map_or(b.constant(0), |(it, rescales, [address, _])| {
+                let room = it.room.map(|_| kept.widened());
                 let offsets = rescales.iter().map(|rescale| rescale.offset * self.divisor);
-                b.lookup_for(sum.value, "offsets", *address, offsets.collect())
+                let offsets = offsets.map(|offset| room.map_or(offset, |room| room.wrap(offset)));
+                b.parameters_for(sum.value, ("offsets", *address), offsets.collect(), room)
             });
             let earlier = if self.steps == 1 { offset } else { first_step.until(cycle).select(offset, *result) };
             let result = self.divide(result.set(sum.add_to(earlier)));

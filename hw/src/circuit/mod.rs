@@ -9,6 +9,7 @@ mod builder;
 mod dsp;
 mod instance;
 mod net;
+mod parameters;
 mod prune;
 mod range;
 mod state;
@@ -17,6 +18,7 @@ mod timing;
 pub use builder::Builder;
 pub use dsp::DspPorts;
 pub use net::Net;
+pub use parameters::{LoadBus, Table};
 pub use range::Range;
 pub use state::{Burst, Counter, Register, SMALL_MEMORY_WORDS};
 pub use timing::{Pipeline, align};
@@ -133,6 +135,15 @@ pub enum MemoryStyle {
     Distributed,
     /// Gates for a ROM, flip-flops for a RAM.
     Logic,
+    /// An iCE40 UltraPlus's SPRAM. It is not read in a cycle in which it is written.
+    SinglePort,
+    /// A [table](Builder::parameters) that has yet to be connected to the bus that loads it.
+    Loaded,
+}
+
+/// The SPRAM blocks for a memory. Each has 16,384 words of four nibbles, which are written separately.
+pub fn single_port_rams(depth: usize, width: usize) -> usize {
+    (depth.div_ceil(1 << 14) * width.div_ceil(4)).div_ceil(4)
 }
 
 /// One way to lay out a block RAM.

@@ -36,6 +36,11 @@ impl Range {
         Self::new(self.low.min(other.low), self.high.max(other.high))
     }
 
+    /// With `offset` added to each value.
+    pub fn moved(self, offset: i64) -> Self {
+        Self::new(self.low + offset, self.high + offset)
+    }
+
     pub fn holds(self, other: Self) -> bool {
         self.union(other) == self
     }

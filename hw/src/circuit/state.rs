@@ -220,7 +220,7 @@ impl Builder {
         self.ram(name, depth, data, write, (address, self.constant(1))).into_iter().map(|it| it.until(due)).collect()
     }
 
-    fn memory<'b>(
+    pub(super) fn memory<'b>(
         &'b self,
         name: &str,
         depth: usize,

@@ -13,7 +13,7 @@ fn bank_words(memory: &Memory) -> usize {
 /// Replaces each such memory of the module with an instance.
 pub(super) fn split_deep_memories(module: &mut Module) {
     let is_deep = |it: &Memory| {
-        let is_block = matches!(it.style, MemoryStyle::Block(_));
+        let is_block = matches!(it.style, MemoryStyle::Block(_) | MemoryStyle::SinglePort);
         it.output_register && it.depth > bank_words(it) && !is_block && (!it.is_rom() || it.enable.is_none())
     };
     let deep: Vec<_> = (0..module.memories.len()).filter(|&index| is_deep(&module.memories[index])).collect();

@@ -11,6 +11,24 @@ pub struct Interface {
     pub inputs: Vec<Option<Intake>>,
     /// By output. The [`Output`](super::Output)'s blocks give the bus its lanes.
     pub outputs: Vec<Option<Bus>>,
+    /// A design has it if any block has room for loaded numbers.
+    pub weights: Option<WeightPort>,
+}
+
+/// The port `w_axis`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WeightPort {
+    /// The bytes in a beat.
+    pub lanes: usize,
+    /// An image that starts with any other is for another design.
+    pub signature: u32,
+}
+
+impl WeightPort {
+    /// For an image of one beat.
+    pub fn bus(self) -> Bus {
+        Bus::of(Stream { pixels: 1, channels: self.lanes, lanes: self.lanes, range: Range::of_width(8, false) })
+    }
 }
 
 /// An input port, and the blocks that make its tensor's stream from [`Bus::stream`].

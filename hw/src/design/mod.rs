@@ -2,20 +2,24 @@
 
 mod banks;
 mod check;
+mod door;
 pub mod family;
+mod image;
 mod interface;
+mod loader;
 mod placement;
 mod ports;
 mod video;
 
 pub use crate::circuit::BlockShape;
 pub use family::{Fabric, Family};
-pub use interface::{Bus, Intake, Interface, port_name};
+pub use interface::{Bus, Intake, Interface, WeightPort, port_name};
 pub use placement::Placement;
 
 use crate::blocks::{Block, Flow, Stream, input_port};
-use crate::circuit::{Builder, Module, Pipeline};
+use crate::circuit::{Builder, Module, Pipeline, Range, Table};
 use crate::hdl::Names;
+use door::{Door, Exit};
 use ports::{Beats, Framed};
 use serde::{Deserialize, Serialize};
 
@@ -180,22 +184,33 @@ impl Design {
 
     /// The top-level module, with the style of its memories left open.
     pub fn elaborate_unplaced(&self) -> Module {
+        self.elaborate_with_tables().0
+    }
+
+    /// The bytes for `w_axis`, if the weights are loaded.
+    pub fn weight_image(&self) -> Option<Vec<u8>> {
+        self.interface.weights.map(|port| image::image(port, &self.elaborate_with_tables().1, self.pipeline))
+    }
+
+    fn elaborate_with_tables(&self) -> (Module, Vec<Table>) {
+        let mut tables = Vec::new();
         self.check().unwrap_or_else(|invalid| panic!("{invalid}"));
         let doc = format!("The network {}, between AXI4-Stream ports. All layers run at once.", self.name);
         let mut module = Builder::elaborate_with(self.pipeline, |b| {
             let inputs: Vec<_> = (0..self.inputs.len()).map(|port| Beats::outside(b, self.input_bus(port))).collect();
-            b.module(&self.top(), &self.top(), &doc, || self.describe(b, &inputs));
+            let weights = self.interface.weights.map(|port| Beats::outside(b, port.bus()));
+            tables = b.module(&self.top(), &self.top(), &doc, || self.describe(b, &inputs, weights.as_ref()));
         });
         // The ports' stages take reset at once. No beat can reach a layer in the one cycle that it then lags by.
         let is_layer = |name: &str| self.layers.iter().any(|layer| layer.name == name);
         for layer in module.instances.iter_mut().filter(|it| self.pipeline.extra_registers && is_layer(&it.name)) {
             layer.module.visit_mut(&mut |module| module.late_reset = true);
         }
-        module
+        (module, tables)
     }
 
-    /// `inputs` holds each input port, as it is outside.
-    fn describe<'b>(&self, b: &'b Builder, inputs: &[Beats<'b>]) {
+    /// `inputs` and `weights` are those ports, as they are outside. Returns the tables that are loaded.
+    fn describe<'b>(&self, b: &'b Builder, inputs: &[Beats<'b>], weights: Option<&Beats<'b>>) -> Vec<Table> {
         let (streams, mut names) = (self.streams(), Names::default());
         self.layers.iter().for_each(|layer| drop(names.claim(&layer.name)));
         // By tensor: a stream for each reader that has yet to take one.
@@ -205,11 +220,13 @@ impl Design {
             readers => ports::fork(&names.claim(&format!("{name}_fork")), streams[tensor], &flow, readers),
         };
 
-        let mut errors = Vec::new();
+        let (mut errors, mut doors, mut exits) = (Vec::new(), Vec::new(), Vec::new());
         for (index, outside) in inputs.iter().enumerate() {
             let (bus, name) = (self.input_bus(index), format!("input{}", number(index, inputs.len())));
             let (port, stage) = (outside.enter(&self.input_port(index), bus), names.claim(&format!("{name}_stage")));
-            let Framed { flow, error } = ports::input_stage(&stage, bus, self.input_row(index), &port);
+            let open = weights.map(|_| b.wire(Range::BIT));
+            let Framed { flow, error, dropped } = ports::input_stage(&stage, bus, self.input_row(index), &port, open);
+            doors.extend(open.map(|open| Door { bus, beats: port, open, dropped }));
             branches.push(fork(&mut names, index, &name, flow));
             errors.push(error);
         }
@@ -224,9 +241,18 @@ impl Design {
             let (beats, keep) = ports::output_stage(&name, (output, bus), streams[output.tensor], &input);
             beats.leave(&port, bus);
             keep.iter().for_each(|keep| drop(b.output_bus(&format!("{port}_tkeep"), keep, None)));
+            exits.push(Exit { bus, beats });
         }
         let error =
             if let [only] = errors[..] { only } else { ports::any_error(&names.claim("frame_errors"), &errors) };
         b.output("frame_error", error);
+        let Some((port, beats)) = self.interface.weights.zip(weights) else { return Vec::new() };
+        let (tables, beats) = (image::with_header(port, b.tables()), beats.enter("w_axis", port.bus()));
+        let loader = loader::weight_stage(&names.claim("weight_stage"), (port, &beats), &tables, (&doors, &exits));
+        let styles = image::styles(&tables[image::HEADER_TABLES..], self.placement.family);
+        b.connect_tables(&loader.bus, image::HEADER_TABLES, &styles);
+        b.output("weights_ready", loader.ready);
+        b.output("weights_error", loader.error);
+        tables
     }
 }

@@ -31,6 +31,7 @@ impl Placement {
     fn style(self, memory: &Memory) -> MemoryStyle {
         let (depth, width, rom) = (memory.depth, memory.width(), memory.is_rom());
         match self.family {
+            _ if memory.style == MemoryStyle::SinglePort => memory.style,
             _ if self.in_block(depth, width, rom) => {
                 MemoryStyle::Block(self.costed_family().block_shape(depth, width, rom))
             }

@@ -5,6 +5,7 @@ use crate::blocks::{Block, Flow, Stream, all, skid_buffer};
 use crate::circuit::{Builder, Net, Range};
 
 /// A stream with the markers of a port.
+#[derive(Clone)]
 pub struct Beats<'b> {
     pub flow: Flow<'b>,
     pub last: Net<'b>,
@@ -43,21 +44,34 @@ pub struct Framed<'b> {
     pub flow: Flow<'b>,
     /// High for a cycle after a marker that was out of place.
     pub error: Net<'b>,
+    /// For video: high for a cycle after a frame's first beat is dropped.
+    pub dropped: Option<Net<'b>>,
 }
 
 /// Makes every frame whole, so that the layers can count beats, and passes it through the blocks of its input.
-pub fn input_stage<'b>(name: &str, bus: Bus, (stream, blocks): (Stream, &[Block]), input: &Beats<'b>) -> Framed<'b> {
+/// With `open`, it takes beats only while that is high.
+pub fn input_stage<'b>(
+    name: &str,
+    bus: Bus,
+    (stream, blocks): (Stream, &[Block]),
+    input: &Beats<'b>,
+    open: Option<Net<'b>>,
+) -> Framed<'b> {
     let b = input.last.builder();
     b.module(name, "input_stage", "Makes every frame whole, and flags those that were not.", || {
-        let mut input = input.enter("s_axis", bus);
-        input.flow.data.truncate(stream.lanes);
-        let buffered = input.registered("input_buffer");
-        let Framed { flow, error } = match bus.lines {
-            Some(_) => video::whole_frames(bus, &buffered, video::overrun(&input.flow)),
+        let (input, is_open) =
+            (input.enter("s_axis", bus), open.map_or(b.constant(1), |open| b.input("is_open", open)));
+        let inside = Flow::new(input.flow.data[..stream.lanes].to_vec(), input.flow.valid & is_open);
+        let (valid, ready) = (input.flow.valid, inside.ready);
+        input.flow.ready.drive(ready & is_open);
+        let buffered = Beats { flow: inside, ..input }.registered("input_buffer");
+        let Framed { flow, error, dropped } = match bus.lines {
+            Some(_) => video::whole_frames(bus, &buffered, video::overrun(valid, ready)),
             None => whole_frames(bus, &buffered),
         };
         let (stream, flow) = through(blocks, vec![(stream, flow.with_range(stream.range))], &mut describe_in_turn());
-        Framed { flow: flow.leave(Some(stream.pitch())), error: b.output("frame_error", error) }
+        let (flow, error) = (flow.leave(Some(stream.pitch())), b.output("frame_error", error));
+        Framed { flow, error, dropped: open.and(dropped).map(|dropped| b.output("frame_dropped", dropped)) }
     })
 }
 
@@ -71,7 +85,7 @@ fn whole_frames<'b>(bus: Bus, Beats { flow: input, last, .. }: &Beats<'b>) -> Fr
     let (taken, sent) = (input.accept(flow.ready & !*filling), flow.valid & flow.ready);
     let beat = b.counter("beat", bus.beats(), sent);
     filling.set_if(sent, (*filling | last) & !beat.last);
-    Framed { flow, error: (taken & (last ^ beat.last)).register_flag("misplaced_last") }
+    Framed { flow, error: (taken & (last ^ beat.last)).register_flag("misplaced_last"), dropped: None }
 }
 
 /// Joins the flags of several input stages.

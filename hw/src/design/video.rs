@@ -6,9 +6,9 @@ use crate::blocks::Flow;
 use crate::circuit::{Net, Range};
 
 /// High in the cycle after a sender has taken back a beat that was not accepted, as one does that cannot wait.
-pub fn overrun<'b>(input: &Flow<'b>) -> Net<'b> {
-    input.valid.builder().stage("Notices a source that has dropped a beat, because it could not wait.");
-    ((input.valid & !input.ready).register_flag("held_back") & !input.valid).register_flag("overrun")
+pub fn overrun<'b>(valid: Net<'b>, ready: Net<'b>) -> Net<'b> {
+    valid.builder().stage("Notices a source that has dropped a beat, because it could not wait.");
+    ((valid & !ready).register_flag("held_back") & !valid).register_flag("overrun")
 }
 
 /// Makes whole frames of whole lines.
@@ -43,5 +43,5 @@ pub fn whole_frames<'b>(bus: Bus, Beats { flow: input, last, user }: &Beats<'b>,
     lost.set(overrun | (*lost & (input.valid | (*in_frame & !*filling_frame))));
 
     let error = ((taken & (last ^ beat.last)) | gives_up | drops | overrun).register_flag("misplaced_marker");
-    Framed { flow: output, error }
+    Framed { flow: output, error, dropped: Some((drops & user).register_flag("first_dropped")) }
 }

@@ -17,7 +17,8 @@ pub(super) fn rom_words(memory: &Memory) -> Option<Vec<Vec<bool>>> {
 
 fn attributes(is_rom: bool, style: MemoryStyle) -> &'static str {
     match (is_rom, style) {
-        (true, MemoryStyle::Auto) => "",
+        (_, MemoryStyle::Loaded) | (true, MemoryStyle::Auto) => "",
+        (_, MemoryStyle::SinglePort) => "(* ram_style = \"huge\" *) ",
         (true, MemoryStyle::Block(_)) => "(* rom_style = \"block\" *) ",
         (true, MemoryStyle::Distributed | MemoryStyle::Logic) => "(* rom_style = \"logic\" *) ",
         (false, MemoryStyle::Auto) => "(* no_rw_check *) ",
@@ -47,8 +48,17 @@ pub(super) fn statements(
             image = Some((file, words.map(|word| word + "\n").collect()));
         }
     }
-    let write = memory.write.iter().map(|it| format!("if ({}) {name}[{}] <= {};", it.enable, it.address, it.data));
-    let (mut clocked, mut source) = (Vec::from_iter(write), format!("{name}[{address}]"));
+    let mut address = address.clone();
+    let mut clocked = Vec::from_iter(memory.write.iter().map(|write| match style {
+        MemoryStyle::SinglePort => {
+            let bits = span(super::address_bits(depth) as usize);
+            text += &format!("wire {bits}{name}__address = ({}) ? {} : {address};\n", write.enable, write.address);
+            address = format!("{name}__address");
+            format!("if ({}) {name}[{address}] <= {};\n    else", write.enable, write.data)
+        }
+        _ => format!("if ({}) {name}[{}] <= {};", write.enable, write.address, write.data),
+    }));
+    let mut source = format!("{name}[{address}]");
     for register in &["read", "output"][..1 + usize::from(memory.output_register)] {
         text += &format!("reg {}{name}__{register};\n", span(width));
         clocked.push(format!("{}{name}__{register} <= {source};", memory.condition()));

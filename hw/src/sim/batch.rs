@@ -90,6 +90,10 @@ pub(super) struct Batch<'a> {
     pub slice: Slice,
     /// By input port.
     senders: Vec<Sender>,
+    /// Those of `w_axis`.
+    loading: Pauses,
+    /// Whether the design had its weights by the last slice.
+    has_weights: bool,
     /// By output port.
     receivers: Vec<Receiver<'a>>,
     monitors: Vec<Monitor<'a>>,
@@ -131,6 +135,8 @@ impl<'a> Batch<'a> {
             machine: Machine::new(&harness.program, Some(start), bench.level),
             slice: Slice { start: 0, cycles: 0 },
             senders: (0..harness.sources.len()).map(sender).collect(),
+            loading: pauses(0, harness.sources.len()),
+            has_weights: harness.loader.is_none(),
             receivers: harness.ports.iter().filter_map(receiver).collect(),
             monitors: harness.ports.iter().map(Monitor::new).collect(),
             sink: bench.sink,
@@ -157,7 +163,9 @@ impl<'a> Batch<'a> {
         self.machine.run_control();
         (0..self.senders.len()).for_each(|port| self.set_data(port));
         self.machine.run_data();
-        let accepted = self.harness.sources.iter().any(|source| self.any(source.accepted));
+        self.has_weights |= self.harness.loader.iter().any(|loader| self.any(loader.ready));
+        let accepted = self.harness.sources.iter().map(|source| source.accepted);
+        let accepted = accepted.chain(self.harness.loader.iter().map(|it| it.accepted)).any(|probe| self.any(probe));
         let moved = (0..self.monitors.len()).fold(accepted, |moved, port| self.check(port) | moved);
         self.longest_quiet = self.longest_quiet.max(if moved { self.quiet } else { 0 });
         self.quiet = if moved { 0 } else { self.quiet + self.slice.cycles as u64 };
@@ -178,8 +186,11 @@ impl<'a> Batch<'a> {
         let cycles = || (0..running.end).map(|cycle| cycle >= running.start);
         self.machine.set(Netlist::ARESETN, cycles().map(i64::from));
         for (source, Sender { pauses, clocked, .. }) in self.harness.sources.iter().zip(&mut self.senders) {
-            let mut is_willing = || clocked.as_mut().map_or_else(|| pauses.next(), Clocked::next);
+            let mut is_willing = || clocked.as_mut().map_or_else(|| pauses.next(), |it| self.has_weights && it.next());
             self.machine.set(source.willing, cycles().map(|running| (running && is_willing()).into()));
+        }
+        if let Some(loader) = &self.harness.loader {
+            self.machine.set(loader.willing, cycles().map(|running| (running && self.loading.next()).into()));
         }
         for Receiver { port, pauses, holding, .. } in &mut self.receivers {
             self.machine.set(port.ready, cycles().map(|running| (running && !*holding && pauses.next()).into()));
@@ -274,6 +285,9 @@ impl<'a> Batch<'a> {
         let clocked = self.harness.sources.iter().zip(&self.senders).filter(|(_, sender)| sender.clocked.is_some());
         let clocked = Vec::from_iter(clocked.map(|(source, _)| (source.held_back, Place::Port(source.name.clone()))));
         let delays = clocked.iter().map(|(probe, place)| (*probe, first, place, Problem::HoldsBack));
+        let refusal = Place::Port("weights_error".into());
+        let delays =
+            delays.chain(self.harness.loader.iter().map(|it| (it.error, first, &refusal, Problem::FalseAlarm)));
         for (probe, index, place, problem) in
             withdrawals.chain(delays).chain([(self.harness.frame_error, first, &alarm, Problem::FalseAlarm)])
         {

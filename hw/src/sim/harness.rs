@@ -4,8 +4,8 @@ use super::machine::{Probe, Program};
 use super::netlist::{Kind, Netlist, NodeValue, Placed};
 use super::{Error, FifoPeak, Place, waveform};
 use crate::blocks::Stream;
-use crate::circuit::{Builder, Module, Range, Watch};
-use crate::design::{Bus, Design};
+use crate::circuit::{Builder, Counter, Module, Range, Watch};
+use crate::design::{Bus, Design, WeightPort};
 
 /// No beat for this long is a hang. A layer that works without sending walks through its memories, so each of their
 /// words adds to the time.
@@ -51,10 +51,20 @@ pub(super) struct Source {
     pub held_back: usize,
 }
 
+/// What sends the weights, once, after reset.
+pub(super) struct Loader {
+    pub willing: NodeValue,
+    pub accepted: usize,
+    /// The design's `weights_ready` and `weights_error`.
+    pub ready: usize,
+    pub error: usize,
+}
+
 /// A [`NodeValue`] here is an input of the program, and a number is one of its probes.
 pub(super) struct Harness {
     pub program: Program,
     pub sources: Vec<Source>,
+    pub loader: Option<Loader>,
     /// Each layer's output, then the design's outputs.
     pub ports: Vec<StreamProbes>,
     pub frame_error: usize,
@@ -72,7 +82,7 @@ fn source(bus: Bus, frames: usize) -> Module {
             let waiting = b.register("waiting", Range::BIT, Some(0));
             let sent = b.register("sent", Range::below(frames + 1), Some(0));
             let valid = (*waiting | willing) & sent.less(frames as i64);
-            let last = b.counter("beat", bus.packet_beats(), valid & ready).last;
+            let Counter { value: beat, last } = b.counter("beat", bus.packet_beats(), valid & ready);
             let ends = last & b.counter("line", bus.lines.unwrap_or(1), valid & ready & last).last;
             let first = b.register("first", Range::BIT, Some(1));
             waiting.set(valid & !ready);
@@ -81,6 +91,7 @@ fn source(bus: Bus, frames: usize) -> Module {
             b.output("valid", valid);
             b.output("last", last);
             b.output("user", *first);
+            b.output("beat", beat);
         });
     })
 }
@@ -123,7 +134,8 @@ impl Wiring {
         self.probe(tap, true)
     }
 
-    fn source(&mut self, top: &Placed<'_>, name: &str, bus: Bus, frames: usize) -> Result<Source, Error> {
+    /// Also returns the number of the beat that is on offer.
+    fn source(&mut self, top: &Placed<'_>, name: &str, bus: Bus, frames: usize) -> Result<(Source, NodeValue), Error> {
         let module = source(bus, frames);
         let (source, port) = (self.netlist.place(&module), |signal: &str| bit(top, &format!("{name}_{signal}")));
         let (offered, room) = (bit(&source, "valid")?, port("tready")?);
@@ -135,7 +147,7 @@ impl Wiring {
         self.netlist.connect(bit(&source, "ready")?, room);
         let data = fields(top, &format!("{name}_tdata"))?;
         data.iter().for_each(|field| self.netlist.nodes[field.node].kind = Kind::Input { data: true });
-        Ok(Source {
+        let port = Source {
             name: name.into(),
             bus,
             willing: bit(&source, "willing")?,
@@ -143,7 +155,22 @@ impl Wiring {
             offered: self.when(&[offered], &[]),
             accepted: self.when(&[offered, room], &[]),
             held_back: self.when(&[offered], &[room]),
-        })
+        };
+        Ok((port, bit(&source, "beat")?))
+    }
+
+    /// The weights are the same in every lane, so they are no data to the simulator.
+    fn loader(&mut self, top: &Placed<'_>, port: WeightPort, image: &[u8]) -> Result<Loader, Error> {
+        let bus = Bus { elements: image.len(), ..port.bus() };
+        let (Source { willing, accepted, data, .. }, beat) = self.source(top, "w_axis", bus, 1)?;
+        for (lane, &field) in data.iter().enumerate() {
+            let bytes = image[lane..].iter().step_by(bus.lanes).map(|&byte| byte.into()).chain(std::iter::repeat(0));
+            let byte =
+                self.netlist.push(Kind::Rom(bytes.take(bus.beats().next_power_of_two()).collect()), &[beat], bus.range);
+            self.netlist.connect(field, byte);
+        }
+        let (ready, error) = (bit(top, "weights_ready")?, bit(top, "weights_error")?);
+        Ok(Loader { willing, accepted, ready: self.when(&[ready], &[]), error: self.when(&[error], &[]) })
     }
 
     fn output(&mut self, top: &Placed<'_>, name: &str, index: usize, bus: Bus) -> Result<OutputPort, Error> {
@@ -194,8 +221,11 @@ impl Harness {
     pub fn new(design: &Design, top: &Module, frames: usize, in_lanes: bool, waveform: bool) -> Result<Self, Error> {
         let mut wiring = Wiring { netlist: Netlist::new(), probes: Vec::new() };
         let placed = wiring.netlist.place(top);
-        let source = |port| wiring.source(&placed, &design.input_port(port), design.input_bus(port), frames);
+        let source =
+            |port| wiring.source(&placed, &design.input_port(port), design.input_bus(port), frames).map(|it| it.0);
         let sources = (0..design.inputs.len()).map(source).collect::<Result<_, _>>()?;
+        let weights = design.interface.weights.zip(design.weight_image());
+        let loader = weights.map(|(port, image)| wiring.loader(&placed, port, &image)).transpose()?;
 
         let (mut ports, mut tensors) = (Vec::new(), design.inputs.len()..);
         for (layer, tensor) in design.layers.iter().zip(&mut tensors) {
@@ -224,6 +254,7 @@ impl Harness {
         Ok(Self {
             levels: watches(&placed, "").into_iter().filter_map(level).collect(),
             sources,
+            loader,
             ports,
             frame_error: wiring.when(&[bit(&placed, "frame_error")?], &[]),
             patience: PATIENCE_CYCLES + PATIENCE_CYCLES_PER_WORD * words,

@@ -49,6 +49,11 @@ pub(super) enum Kind {
     Ram {
         words: usize,
     },
+    /// A RAM that only control writes, read at an address that is data. Operands: that address, and the RAM. It sees
+    /// a slice's writes from the slice's start.
+    Table {
+        words: usize,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -83,7 +83,7 @@ pub enum Problem {
     HoldsBack,
     /// `tvalid` fell before `tready` rose.
     Withdrawn,
-    /// `frame_error` rose on a whole frame.
+    /// `frame_error` or `weights_error` rose with no cause.
     FalseAlarm,
 }
 
@@ -103,7 +103,7 @@ impl fmt::Display for Fault {
             Problem::Misplaced(marker) => write!(f, "{marker} is misplaced"),
             Problem::HoldsBack => write!(f, "it holds the video source back"),
             Problem::Withdrawn => write!(f, "tvalid falls before its beat is taken"),
-            Problem::FalseAlarm => write!(f, "it rises, though the frame is whole"),
+            Problem::FalseAlarm => write!(f, "it rises, though all that was sent is whole"),
         }
     }
 }

@@ -21,7 +21,7 @@ fn channelwise() -> impl Strategy<Value = (Stream, Channelwise)> {
             weighted
         ];
         (kinds, input.range.low..=input.range.high).prop_map(move |((reduction, ports, requantiser), fill)| {
-            (input, Channelwise { rows, columns, fill, reduction, ports, requantiser, buffer: 0, queue: 0 })
+            (input, Channelwise { rows, columns, fill, reduction, ports, requantiser, buffer: 0, room: None, queue: 0 })
         })
     })
 }

@@ -58,7 +58,7 @@ fn conv() -> impl Strategy<Value = (Stream, Conv)> {
                 let weights = numbers.weights(weights, filters * rows.taps * columns.taps * channels / groups);
                 let fill = numbers.within(codes).next().unwrap();
                 let input = Stream { pixels: rows.input * columns.input, channels, lanes: array.lanes, range: codes };
-                (input, Conv { shape, weights, fill, transform, array, requantiser, buffer: 0, queue: 0 })
+                (input, Conv { shape, weights, fill, transform, array, requantiser, buffer: 0, room: None, queue: 0 })
             },
         )
     })
@@ -79,7 +79,7 @@ fn tiled() -> impl Strategy<Value = (Stream, Conv, Vec<Block>)> {
                 numbers.within(codes).next()?,
             );
             let (transform, array) = (Transform::Direct, Array::SMALLEST);
-            let conv = Conv { shape, weights, fill, transform, array, requantiser, buffer: 0, queue: 0 };
+            let conv = Conv { shape, weights, fill, transform, array, requantiser, buffer: 0, room: None, queue: 0 };
             let tilings = conv.tilings(codes);
             (!tilings.is_empty()).then(|| (codes, conv, which.get(&tilings).clone()))
         });

@@ -90,7 +90,7 @@ pub fn requantiser(count: usize, by_pixel: bool, multiplier: i64) -> impl Strate
             let length = (saturation.high - saturation.low + 1) as usize;
             let output = table.as_ref().map_or(saturation, |(output, _)| *output);
             let table = table.map(|(_, entries)| entries.within(output).take(length).collect());
-            Requantiser { rescales, by_pixel, correction, saturation, table, output }
+            Requantiser { rescales, room: None, by_pixel, correction, saturation, table, output }
         },
     )
 }

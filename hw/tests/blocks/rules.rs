@@ -25,6 +25,7 @@ fn conv(edit: impl Fn(&mut Conv)) -> Block {
         array,
         requantiser: None,
         buffer: 0,
+        room: None,
         queue: 0,
     };
     edit(&mut conv);
@@ -41,6 +42,7 @@ fn each_block_names_the_rule_that_is_broken() {
         ports: 2,
         requantiser: None,
         buffer: 0,
+        room: None,
         queue: 0,
     };
     let cases = [

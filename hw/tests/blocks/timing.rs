@@ -35,7 +35,17 @@ fn a_deeper_pipeline_adds_the_cycles_that_the_block_reports() {
         ConvShape { rows: Axis::POINT, columns: Axis::POINT, channels: 8, filters: 2, groups: 1, stacked: false };
     let array = Array { rows: 8, lanes: 8, dsp_rows: 3, ..Array::SMALLEST };
     let (weights, transform) = ((-8..8).collect(), Transform::Direct);
-    let block = Block::from(Conv { shape, weights, fill: 0, transform, array, requantiser: None, buffer: 8, queue: 8 });
+    let block = Block::from(Conv {
+        shape,
+        weights,
+        fill: 0,
+        transform,
+        array,
+        requantiser: None,
+        buffer: 8,
+        room: None,
+        queue: 8,
+    });
     let cycles = |(multiplier_cycles, lookup_cycles, adders_per_cycle)| {
         let pipeline = Pipeline { multiplier_cycles, lookup_cycles, adders_per_cycle, extra_registers: false };
         let design = Design { pipeline, ..design(&[input], block.clone()) };

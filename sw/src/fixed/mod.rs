@@ -1,13 +1,14 @@
 //! The network in integers. Its [reference](Model::reference) defines the arithmetic, which fast kernels and
 //! circuits equal bit for bit.
 
+mod operands;
 mod port;
 mod recode;
 mod rounding;
 mod validate;
 
 pub use crate::ops::Fixed as Op;
-pub use port::{Encoding, Unit};
+pub use port::{Encoding, PortCodes, Unit};
 pub use recode::RECODING_BITS;
 pub use rounding::{Quantiser, Rounding};
 

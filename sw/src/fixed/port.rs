@@ -38,6 +38,25 @@ pub struct Encoding<'a> {
     pub units: &'a [Unit],
 }
 
+/// An [`Encoding`] that owns its units.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PortCodes {
+    pub format: Format,
+    pub units: Vec<Unit>,
+}
+
+impl From<Encoding<'_>> for PortCodes {
+    fn from(Encoding { format, units }: Encoding<'_>) -> Self {
+        Self { format, units: units.to_vec() }
+    }
+}
+
+impl PortCodes {
+    pub fn encoding(&self) -> Encoding<'_> {
+        Encoding { format: self.format, units: &self.units }
+    }
+}
+
 impl Encoding<'_> {
     pub fn unit(&self, element: usize) -> Unit {
         element.checked_rem(self.units.len()).map_or(self.format.into(), |channel| self.units[channel])

@@ -1,6 +1,6 @@
 //! Gives an output other codes, once the model is made.
 
-use super::{Encoding, Format, Model, Op, Requantise, Rescale, Unit};
+use super::{Encoding, Format, MAX_BITS, Model, Op, Requantise, Rescale, Unit};
 use crate::graph::Tensor;
 use crate::ops::Sum;
 
@@ -83,12 +83,12 @@ impl Model {
             vec![last]
         });
         for source in sources {
-            self.formats[source.index()] = to.format;
+            let from = std::mem::replace(&mut self.formats[source.index()], to.format);
             let op = &mut self.graph[source].op;
             if let Op::MaxPool(pool) = op {
                 pool.fill = lines[0].code(pool.fill, to.format);
             }
-            op.requantise_mut().into_iter().for_each(|requantise| requantise.recode(&lines, to.format));
+            op.requantise_mut().into_iter().for_each(|requantise| requantise.recode(&lines, from, to.format));
             self.float_tensors[source.index()].take_if(|it| source != tensor && !it.gains.is_empty());
         }
         self.output_units.resize(self.graph.outputs.len(), Vec::new());
@@ -98,14 +98,18 @@ impl Model {
 
 impl Requantise {
     /// There is one line, or one for each channel.
-    fn recode(&mut self, lines: &[Line], format: Format) {
+    fn recode(&mut self, lines: &[Line], from: Format, format: Format) {
         if let Some(table) = &mut self.table {
             return table.iter_mut().for_each(|code| *code = lines[0].code(*code, format));
         }
         let rescale = |at: usize| lines[at % lines.len()].after(self.rescales[at % self.rescales.len()]);
         self.rescales = (0..lines.len().max(self.rescales.len())).map(rescale).collect();
-        self.low = lines.iter().map(|line| line.code(self.low, format)).fold(format.high, i32::min);
-        self.high = lines.iter().map(|line| line.code(self.high, format)).fold(format.low, i32::max);
+        // The ends of 16 bits only bound the codes, where a narrower format's may be the model's own clip.
+        let is_open = |bound: i32, end: i32| bound == end && from.bits() >= MAX_BITS;
+        let low = lines.iter().map(|line| line.code(self.low, format)).fold(format.high, i32::min);
+        let high = lines.iter().map(|line| line.code(self.high, format)).fold(format.low, i32::max);
+        self.low = if is_open(self.low, from.low) { format.low } else { low };
+        self.high = if is_open(self.high, from.high) { format.high } else { high };
         self.correction = None;
     }
 }

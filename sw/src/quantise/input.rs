@@ -7,7 +7,7 @@ use super::fuse::{Stage, Step, apply, uniform};
 use super::precision::Width;
 use super::stages::Stages;
 use crate::data::Dataset;
-use crate::fixed::{Encoding, Format, MAX_BITS, Quantiser, Rounding, Unit};
+use crate::fixed::{Encoding, Format, MAX_BITS, PortCodes, Quantiser, Rounding, Unit};
 use crate::graph::{Shape, Tensor, part};
 use crate::{float, infer};
 use rand::{Rng, SeedableRng};
@@ -47,6 +47,16 @@ pub struct InputPort {
 impl InputPort {
     fn new(format: Format, units: Vec<Unit>) -> Self {
         Self { format, units, exact: false, has_width: true }
+    }
+
+    /// This port, unless it must have other codes.
+    pub fn or_as(self, codes: Option<&PortCodes>) -> Self {
+        match codes.cloned() {
+            Some(PortCodes { format, units }) if (format, &units) != (self.format, &self.units) => {
+                Self { has_width: false, ..Self::new(format, units) }
+            }
+            _ => Self { has_width: self.has_width && codes.is_none(), ..self },
+        }
     }
 
     /// `values` as the hardware knows them.

@@ -70,8 +70,12 @@ pub struct Lowering<'a> {
 impl<'a> Lowering<'a> {
     pub fn run(calibration: &'a Calibration, widths: Widths<'a>) -> Lowered {
         let stages = &calibration.stages.graph;
-        let ports: Vec<_> =
-            stages.input_tensors().map(|input| input_port(calibration, input, &widths.input())).collect();
+        let ports: Vec<_> = stages
+            .input_tensors()
+            .map(|input| {
+                input_port(calibration, input, &widths.input()).or_as(widths.precision.inputs.get(input.index()))
+            })
+            .collect();
         let model = fixed::Model {
             float_tensors: stages
                 .input_tensors()
@@ -90,7 +94,9 @@ impl<'a> Lowering<'a> {
         };
         let (views, drift) = (stages.input_tensors().map(view).collect(), Drift::new(calibration, &model));
         let taken = Vec::from_iter(ports.iter().any(|port| port.has_width).then(|| widths.input()));
-        let mut lowering = Self { calibration, widths, taken, model, views, chosen: HashMap::new(), drift };
+        let given = stages.output_tensors().zip(&widths.precision.outputs);
+        let chosen = given.filter_map(|(output, format)| Some((output, (*format)?))).collect();
+        let mut lowering = Self { calibration, widths, taken, model, views, chosen, drift };
         for (tensor, stage) in stages.layers() {
             let view = stage.op.head().lower(&mut lowering, tensor);
             lowering.views.push(view);

@@ -2,7 +2,7 @@
 
 use super::Error;
 use super::stages::Stages;
-use crate::fixed::{MAX_BITS, MAX_MULTIPLIER_BITS};
+use crate::fixed::{Format, MAX_BITS, MAX_MULTIPLIER_BITS, PortCodes};
 use crate::float;
 use crate::graph::Tensor;
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ pub const DEFAULT_BITS: u32 = 8;
 pub const RESCALING_BITS: u32 = 10;
 
 /// The widths that are set. Whatever the model has already quantised keeps its own.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Precision {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub input: Option<u32>,
@@ -26,6 +26,12 @@ pub struct Precision {
     /// Exceptions, by the name of a float node.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub layers: BTreeMap<String, LayerPrecision>,
+    /// By input: the codes that its port must have, as for hardware that exists. Empty leaves them to calibration.
+    #[serde(skip)]
+    pub inputs: Vec<PortCodes>,
+    /// By output: the format to take, where calibration is free to choose one.
+    #[serde(skip)]
+    pub outputs: Vec<Option<Format>>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -83,7 +89,7 @@ impl fmt::Display for Change {
 impl Precision {
     /// Sets one width for the input, the weights and the activations.
     pub fn uniform(bits: u32) -> Self {
-        Self { input: Some(bits), weights: Some(bits), activations: Some(bits), layers: BTreeMap::new() }
+        Self { input: Some(bits), weights: Some(bits), activations: Some(bits), ..Self::default() }
     }
 
     /// These widths, with `changes` set too.

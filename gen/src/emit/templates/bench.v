@@ -1,6 +1,7 @@
 // Streams frames through @top@, and compares each output beat with the fixed-point reference.
 // The first half of the frames go at full rate, and the rest with random pauses on every port.
 // In place of full rate, a video source with a timing keeps that timing, and must never be held back.
+// @w@ takes the weights first, and again while the frames with pauses are under way.
 //
 // Run it in rtl/, where the memory images are. With Icarus, or else with Verilator:
 //
@@ -25,6 +26,12 @@ module @name@_bench;
     wire @m@_tvalid, @m@_tready, @m@_tlast, @m@_first, @m@_done;
     wire @mv@_tuser;
     wire [@bytes@-1:0] @mk@_tkeep;
+    wire [@bits@-1:0] @w@_tdata;
+    wire @w@_tvalid, @w@_tready, @w@_tlast, @w@_tuser, weights_ready, weights_error;
+    reg @w@_done = 1'b0;
+    wire running = &{
+        @w@_done,
+        aresetn};
 
     @top@ network (
         .@s@_tdata(@s@_tdata), .@s@_tvalid(@s@_tvalid), .@s@_tready(@s@_tready), .@s@_tlast(@s@_tlast),
@@ -32,11 +39,17 @@ module @name@_bench;
         .@m@_tdata(@m@_tdata), .@m@_tvalid(@m@_tvalid), .@m@_tready(@m@_tready), .@m@_tlast(@m@_tlast),
         .@mv@_tuser(@mv@_tuser),
         .@mk@_tkeep(@mk@_tkeep),
+        .@w@_tdata(@w@_tdata), .@w@_tvalid(@w@_tvalid), .@w@_tready(@w@_tready), .@w@_tlast(@w@_tlast), .weights_ready(weights_ready), .weights_error(weights_error),
         .aclk(aclk), .aresetn(aresetn), .frame_error(frame_error)
     );
 
-    @name@_source #("../integration/@hex@", @bits@, @beats@, @packet@, FRAMES, @index@, @video@) @s@ (aclk, aresetn, frames, steady, @s@_tdata, @s@_tvalid, @s@_tready, @s@_tlast, @s@_tuser);
+    @name@_source #("../integration/@hex@", @bits@, @beats@, @packet@, FRAMES, @index@, @video@) @s@ (aclk, running, frames, steady, @s@_tdata, @s@_tvalid, @s@_tready, @s@_tlast, @s@_tuser);
     @name@_sink #("../integration/@hex@", @bits@, @beats@, @packet@, FRAMES, @index@) @m@ (aclk, aresetn, frames, steady, @m@_tdata, @m@_tvalid, @m@_tready, @m@_tlast, @m@_first, @m@_done);
+
+    wire is_pausing = &{
+        @s@.frame >= steady,
+        steady < frames};
+    @name@_source #("../integration/@name@_weights.hex", @bits@, @image_beats@, @image_beats@, 2, 99) @w@ (aclk, aresetn, is_pausing ? 2 : 1, 1, @w@_tdata, @w@_tvalid, @w@_tready, @w@_tlast, @w@_tuser);
 
     initial begin
         if (!$value$plusargs("frames=%d", frames) || frames > FRAMES) frames = FRAMES;
@@ -55,6 +68,9 @@ module @name@_bench;
         if (aresetn && @m@_tvalid && @m@_tready) quiet <= 0;
         if (aresetn && @mv@_tvalid && @mv@_tuser !== @mv@_first) $fatal(1, "FAIL: @mv@_tuser is wrong in cycle %0d", cycle);
         if (aresetn && @mk@_tvalid && @mk@_tkeep !== {@bytes@{1'b1}} >> (@mk@_tlast ? @bytes@ - @kept@ : 0)) $fatal(1, "FAIL: @mk@_tkeep is wrong in cycle %0d", cycle);
+        if (aresetn && @w@_tvalid && @w@_tready) quiet <= 0;
+        if (aresetn && weights_ready) @w@_done <= 1'b1;
+        if (aresetn && weights_error !== 1'b0) $fatal(1, "FAIL: the image on @w@ is refused in cycle %0d", cycle);
         if (quiet > PATIENCE) $fatal(1, "FAIL: no output for %0d cycles", quiet);
         if (aresetn && frame_error !== 1'b0) $fatal(1, "FAIL: frame_error is %b in cycle %0d", frame_error, cycle);
         if (all_done) begin

@@ -13,5 +13,5 @@
 
 #define @NAME@_CLOCK_HZ @hz@
 #define @NAME@_CYCLES_PER_FRAME @cycles@
-@classes@@ports@
+@classes@@weights@@ports@
 #endif

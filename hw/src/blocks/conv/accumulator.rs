@@ -136,7 +136,14 @@ impl Column<'_> {
         let column = |sum: usize| initial.iter().map(|initial| all.wrap(initial[sum])).collect();
         b.stage("Where each filter's total starts: its offset, less the constant error of the array's arithmetic.");
         let address = control.address.until(part.cycle() - b.pipeline().lookup_cycles);
-        let initial = b.lookup("starts", address, &(0..initial[0].len()).map(column).collect::<Vec<_>>());
+        let requantise = self.requantiser.map(|it| (it, Vec::from_iter(filters.iter().map(|&at| it.rescale(at)))));
+        // Loaded shifts share the table, which saves a memory.
+        let shifts = requantise.as_ref().filter(|(it, _)| it.room.is_some());
+        let shifts = shifts.map(|(it, rescales)| it.extra_shifts(&rescales[..wanted.len()]));
+        let (sums, is_loaded) = (initial[0].len(), self.weights.loads_error() || shifts.is_some());
+        let (columns, room): (Vec<_>, Vec<_>) = (0..sums).map(|sum| (column(sum), all)).chain(shifts).unzip();
+        let mut initial = b.parameters("starts", address, &columns, is_loaded.then_some(&room));
+        let extra = initial.drain(sums..).next();
 
         b.stage("Adds each fold to its filter's total, which waits in a delay line while the other filters pass.");
         let step = control.step.flag_until(part.cycle());
@@ -155,9 +162,7 @@ impl Column<'_> {
             }
             _ => totals[0].within(scaled),
         };
-        self.requantiser.map_or(total, |requantiser| {
-            let rescales: Vec<_> = filters.iter().map(|&filter| requantiser.rescale(filter)).collect();
-            requantiser.narrow(&rescales, control.address, total)
-        })
+        requantise
+            .map_or(total, |(requantiser, rescales)| requantiser.narrow_by(extra, &rescales, control.address, total))
     }
 }

@@ -10,7 +10,7 @@ const DENSE_LANES: usize = 16;
 
 /// For each transform, kind of product, number of columns and number of lanes: the array with the fewest rows.
 pub fn all(conv: &Conv, input: Range, goal: Goal) -> Vec<Candidate<'_>> {
-    let shape = conv.shape;
+    let (shape, is_loaded) = (conv.shape, conv.room.is_some());
     let (filters, lanes, mut candidates) = (shape.filters / shape.groups, lanes(shape, goal), Vec::new());
     // The blocks around a stacked conv depend on its transform.
     let is_open =
@@ -29,8 +29,8 @@ pub fn all(conv: &Conv, input: Range, goal: Goal) -> Vec<Candidate<'_>> {
                     folding.array = Array { columns, lanes, products, ..Array::SMALLEST };
                     let Some(array) = fit_rows(&mut folding, goal.cycles) else { continue };
                     let build = move || Conv { transform, array, ..conv.clone() };
-                    let candidate = Candidate::new(lanes, price(&folding, input, ranges, goal), build);
-                    candidates.push(Candidate { multipliers: multipliers(&folding, one), ..candidate });
+                    let candidate = Candidate::new(lanes, price(&folding, input, ranges, is_loaded, goal), build);
+                    candidates.push(Candidate { multipliers: multipliers(&folding, one, is_loaded), ..candidate });
                 }
             }
         }
@@ -72,19 +72,21 @@ fn fit_rows(folding: &mut Folding, cycles: usize) -> Option<Array> {
 }
 
 /// The sum of what each part asks. `ranges` are those of the transformed operands and weights.
-fn price(folding: &Folding, input: Range, ranges: [Range; 2], Goal { prices, sums, .. }: Goal) -> f64 {
+fn price(folding: &Folding, input: Range, ranges: [Range; 2], is_loaded: bool, Goal { prices, sums, .. }: Goal) -> f64 {
     folding.window_price(prices, input.bits() as usize)
         + folding.array.words as f64 * folding.transform.price(folding.array.lanes)
-        + weights::price(folding, ranges[1], prices)
+        + weights::price(folding, ranges[1], is_loaded, prices)
         + array::price(folding, ranges, sums.bits() as usize, prices)
         + accumulator::price(folding, sums.bits() as usize, prices)
 }
 
 /// The array's multipliers, each of which is like `one`.
-fn multipliers(folding: &Folding, one: MultiplierUse) -> MultiplierUse {
+fn multipliers(folding: &Folding, one: MultiplierUse, is_loaded: bool) -> MultiplierUse {
     let array = folding.array;
     // Constant weights leave only a few adders, which synthesis would not keep in a DSP block.
-    let constant = array.products == Products::Single && folding.folds() * folding.shape.groups * folding.slots() == 1;
+    let constant = !is_loaded
+        && array.products == Products::Single
+        && folding.folds() * folding.shape.groups * folding.slots() == 1;
     MultiplierUse {
         count: array.multipliers(),
         batch: array.columns,

@@ -9,7 +9,7 @@
 
 use super::transform::TapGroup;
 use super::{Conv, ConvShape, Transform};
-use crate::blocks::{Addend, Axis, Block, Combine, Untile, dot_range};
+use crate::blocks::{Addend, Axis, Block, Combine, Untile, WindowRoom, dot_range};
 use crate::circuit::Range;
 
 /// The rows and columns of the tiles that are worth trying.
@@ -118,6 +118,13 @@ impl Filtering {
         self.phases.iter().map(move |phase| phase.outputs[output]).enumerate().filter(|(_, factor)| *factor != 0)
     }
 
+    /// The room that a conv needs once this has transformed its weights. None if they could be too wide.
+    fn room(&self, conv: &Conv) -> Option<Option<WindowRoom>> {
+        let Some(room) = conv.room else { return Some(None) };
+        let weights = self.phases.iter().map(|phase| dot_range(phase.taps, room.weights)).reduce(Range::union)?;
+        (weights.bits() <= i16::BITS).then_some(Some(WindowRoom { weights, loads_fill: false }))
+    }
+
     fn weight(phase: &Phase, term: usize, of_tap: impl Fn(usize) -> i16) -> i64 {
         let taps = phase.groups.get(term).into_iter().flat_map(|group| group.taps(phase.taps));
         taps.map(|(tap, factor)| factor * i64::from(of_tap(tap))).sum()
@@ -130,7 +137,19 @@ fn each_of(count: usize) -> Axis {
 }
 
 fn combine(rows: Axis, columns: Axis, sums: Vec<Vec<Addend>>, fill: i64, range: Range) -> Combine {
-    Combine { rows, columns, fill, sums, divisor: 1, range, ports: 1, requantiser: None, buffer: 0, queue: 0 }
+    Combine {
+        rows,
+        columns,
+        fill,
+        loads_fill: false,
+        sums,
+        divisor: 1,
+        range,
+        ports: 1,
+        requantiser: None,
+        buffer: 0,
+        queue: 0,
+    }
 }
 
 /// The side of a transform that comes before the products. Its window is as large as its addends need.
@@ -231,7 +250,8 @@ impl Conv {
             groups,
             stacked: true,
         };
-        Some((block, Self { shape, weights, fill: 0, transform: Transform::Direct, requantiser: None, ..*self }))
+        let (block, room) = (Combine { loads_fill: self.loads_fill(), ..block }, down.room(self)?);
+        Some((block, Self { shape, weights, room, fill: 0, transform: Transform::Direct, requantiser: None, ..*self }))
     }
 
     /// The same for the columns of a stacked conv.
@@ -265,6 +285,15 @@ impl Conv {
             groups: groups * phases,
             stacked: true,
         };
-        Some((block, Self { shape, weights: weights.collect::<Option<_>>()?, requantiser: None, ..*self }))
+        Some((
+            block,
+            Self {
+                shape,
+                weights: weights.collect::<Option<_>>()?,
+                room: across.room(self)?,
+                requantiser: None,
+                ..*self
+            },
+        ))
     }
 }

@@ -1,9 +1,9 @@
-//! The weight source: a ROM for each processing element, with the weights as its multipliers meet them, and the constant
+//! The weight source: a ROM or a loaded table for each processing element, with the weights as its multipliers meet them, and the constant
 //! error that the array's arithmetic leaves in each sum.
 
 use super::Folding;
-use crate::blocks::Prices;
 use crate::blocks::multiplier::{Multiplier, Multipliers};
+use crate::blocks::{Prices, WindowRoom};
 use crate::circuit::{Net, Range};
 
 pub struct Weights<'a> {
@@ -12,6 +12,7 @@ pub struct Weights<'a> {
     /// Holds zero and every weight.
     pub range: Range,
     pub operand: Range,
+    is_loaded: bool,
     input: Range,
     /// By filter, fold and the operand's place in its column.
     values: Vec<i32>,
@@ -19,15 +20,16 @@ pub struct Weights<'a> {
     folds: usize,
 }
 
-/// The price of the ROMs, for transformed weights in `range`.
-pub fn price(folding: &Folding, range: Range, prices: Prices) -> f64 {
+/// The price of the memories, for transformed weights in `range`.
+pub fn price(folding: &Folding, range: Range, is_loaded: bool, prices: Prices) -> f64 {
     let (array, depth) = (folding.array, folding.folds() * folding.shape.groups * folding.slots());
     let width = array.element_size() * array.products.operands() * range.bits() as usize;
-    (array.columns * array.elements()) as f64 * prices.memory(depth, width, true)
+    (array.columns * array.elements()) as f64
+        * if is_loaded { prices.table(depth, width) } else { prices.memory(depth, width, true) }
 }
 
 impl<'a> Weights<'a> {
-    pub fn new(folding: &'a Folding, weights: &[i16], input: Range) -> Self {
+    pub fn new(folding: &'a Folding, weights: &[i16], room: Option<WindowRoom>, input: Range) -> Self {
         let (shape, lanes) = (folding.shape, folding.array.lanes);
         let (channels, operands) = (shape.channels / shape.groups, folding.words_per_fold() * lanes);
         let folds = folding.fold_words();
@@ -45,7 +47,8 @@ impl<'a> Weights<'a> {
                 }
             }
         }
-        let range = Range::spanning(values.iter().map(|&value| value.into()).chain([0]));
+        let own = || Range::spanning(values.iter().map(|&value| value.into()).chain([0]));
+        let range = room.map_or_else(own, |room| folding.transform.weight_range(room.weights));
         let operand = folding.transform.operand_range(input);
         Self {
             folding,
@@ -55,6 +58,7 @@ impl<'a> Weights<'a> {
                 digits: folding.array.products.digits(operand, range),
             },
             range,
+            is_loaded: room.is_some(),
             input,
             values,
             operands,
@@ -102,7 +106,11 @@ impl<'a> Weights<'a> {
     ) -> Vec<Net<'b>> {
         let b = address.builder();
         let stored = |operand| if b.is_outline() { vec![0] } else { self.stored(operand, column) };
-        b.lookup(name, address.until(cycle - b.pipeline().lookup_cycles), &Vec::from_iter(operands.map(stored)))
+        let room =
+            |operand| self.range.moved(self.bias(self.multiplier(operand / self.folding.array.products.operands())));
+        let room = self.is_loaded.then(|| Vec::from_iter(operands.clone().map(room)));
+        let address = address.until(cycle - b.pipeline().lookup_cycles);
+        b.parameters(name, address, &Vec::from_iter(operands.map(stored)), room.as_deref())
     }
 
     /// The stored weights for one operand of one column, by group, fold and slot.
@@ -119,6 +127,12 @@ impl<'a> Weights<'a> {
             }
         }
         stored
+    }
+
+    /// Whether the [error](Self::error) depends on weights that are loaded.
+    pub fn loads_error(&self) -> bool {
+        let (array, transform) = (self.folding.array, self.folding.transform);
+        self.is_loaded && (array.products.is_paired() || transform.zero_operand(self.input, 0) != 0)
     }
 
     /// What a column gives over one phase of a filter, less the zero filter's result, when every input is zero.

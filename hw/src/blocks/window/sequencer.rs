@@ -19,17 +19,29 @@ impl Scan {
 
     /// `room` allows the next output to be claimed.
     pub fn describe<'b>(&self, stream: Stream, input: &Flow<'b>, room: Net<'b>) -> Windows<'b> {
+        self.describe_loading(stream, input, room, false)
+    }
+
+    /// The same, where the padding's value may be loaded.
+    pub fn describe_loading<'b>(
+        &self,
+        stream: Stream,
+        input: &Flow<'b>,
+        room: Net<'b>,
+        loads_fill: bool,
+    ) -> Windows<'b> {
         let (b, depth, ports) = (room.builder(), self.depth(room.builder()), self.program[0].len());
         let doc = format!("A line buffer of {depth} words with {ports} read ports, and the sequencer that reads it.");
         b.module("window", "window", &doc, || {
-            let windows = self.body(b, stream, &input.enter("s_axis", None), b.input("room", room));
+            let windows = self.body(stream, &input.enter("s_axis", None), b.input("room", room), loads_fill);
             let port = |(port, word): (usize, &Vec<Net<'b>>)| b.output_bus(&format!("word_{port}"), word, None);
             let ports = windows.ports.iter().enumerate().map(port).collect();
             Windows { start: b.output("start", windows.start), claim: b.output("claim", windows.claim), ports }
         })
     }
 
-    fn body<'b>(&self, b: &'b Builder, stream: Stream, input: &Flow<'b>, room: Net<'b>) -> Windows<'b> {
+    fn body<'b>(&self, stream: Stream, input: &Flow<'b>, room: Net<'b>, loads_fill: bool) -> Windows<'b> {
+        let b = room.builder();
         let (depth, span, moves) = (self.depth(b), self.span(), self.moves());
         // Pointers count words, and wrap where no distance between two of them can be mistaken.
         let reach = depth as i64 + span + moves.iter().map(|step| step.abs()).max().unwrap_or(0) + self.fall_back();
@@ -105,12 +117,13 @@ impl Scan {
         let programs: Vec<[Vec<i64>; 3]> = (0..self.program[0].len()).map(program).collect();
 
         b.stage("Each port looks up its tap, reads its own copy of the ring, and puts the fill in place of padding.");
+        let fill = b.parameter("fill", self.fill, loads_fill.then_some(stream.range));
         let ports = b.each("port", &programs, |program| {
             let tap = b.lookup("taps", read, program);
             let address = (base + tap[0]).low_bits(depth.ilog2()).register("address");
             let inside = (tap[1].choose(&rows.inside) & tap[2].choose(&columns.inside)).named("is_inside");
             let word = ring.read(depth, address);
-            b.each("lane", word, |lane| inside.select(lane, self.fill).within(stream.range).register("word"))
+            b.each("lane", word, |lane| inside.select(lane, fill).within(stream.range).register("word"))
         });
         Windows { start: start.register_flag("started"), claim: start & emits, ports }
     }

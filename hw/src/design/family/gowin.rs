@@ -49,6 +49,7 @@ const fn data(
         fabric: Fabric { widest_ram: BlockShape { words: 512, bits: 36 }, narrowest_ram_bits: 9, ..ecp5::FABRIC },
         rom_cells: |depth, width| width * (depth.div_ceil(16) * 7 - 3) / 4,
         ram_cells: ecp5::ram_cells,
+        single_port_rams: 0,
         cells_each: CellsEach {
             bus_lut: 0.9,
             control_lut: 1.0,

@@ -18,6 +18,7 @@ pub static DATA: FamilyData = FamilyData {
         _ if depth <= 32 => 4 * width.div_ceil(6),
         banks => banks * (4 * width.div_ceil(3) + 1) + width * (banks + 2) / 4,
     },
+    single_port_rams: 0,
     cells_each: CellsEach {
         bus_lut: 0.52,
         control_lut: 0.7,

@@ -46,6 +46,7 @@ impl Graph {
             let data = group.iter().any(|&node| is_data(&graph.nodes[node]));
             group.iter().for_each(|&node| (graph.nodes[node].data, graph.nodes[node].wide) = (data, data && in_lanes));
         }
+        (0..graph.nodes.len()).for_each(|node| graph.split_table(node));
         for group in &groups {
             let native = graph.is_native(group);
             group.iter().try_for_each(|&node| graph.adapt_operands(node, native))?;
@@ -91,6 +92,23 @@ impl Graph {
     fn push(&mut self, node: Node) -> usize {
         self.nodes.push(node);
         self.nodes.len() - 1
+    }
+
+    /// Makes a RAM of which only the read address is data a [`Kind::Table`].
+    fn split_table(&mut self, id: usize) {
+        let node = self.nodes[id].clone();
+        if let (Kind::Ram { words }, &[data, read, write, enable]) = (&node.kind, &node.operands[..])
+            && [data, read, write, enable].map(|tap| self.nodes[tap.node].data) == [false, true, false, false]
+        {
+            let ram = self.push(Node {
+                operands: vec![data, write, write, enable],
+                data: false,
+                wide: false,
+                ..node.clone()
+            });
+            self.nodes[id] =
+                Node { kind: Kind::Table { words: *words }, operands: vec![read, NodeValue::now(ram)], ..node };
+        }
     }
 
     fn copy(&mut self, source: usize, word: Word, wide: bool) -> usize {
@@ -144,8 +162,10 @@ impl Graph {
         let word = if kind == Kind::Multiply && operands.iter().all(is_short) { Word::I16 } else { word };
         for (index, tap) in operands.iter_mut().enumerate().filter(|_| !native) {
             *tap = match (&kind, index) {
-                (Kind::Copy, _) => *tap,
-                (Kind::Rom(_), _) | (Kind::Ram { .. }, 1..) => self.converted(*tap, Word::I32, false),
+                (Kind::Copy, _) | (Kind::Table { .. }, 1) => *tap,
+                (Kind::Rom(_) | Kind::Table { .. }, _) | (Kind::Ram { .. }, 1..) => {
+                    self.converted(*tap, Word::I32, false)
+                }
                 (_, 0) | (Kind::Mux, 1) => self.converted(*tap, word, wide),
                 _ => self.converted(*tap, word, false),
             };

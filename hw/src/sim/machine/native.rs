@@ -190,6 +190,7 @@ impl Writer<'_> {
             }
             Kind::ShiftRight(bits) => self.at.ins().sshr_imm_u(x[0], i64::from(bits)),
             Kind::Rom(ref table) => self.look_up(id, x[0], table.len()),
+            Kind::Table { words } => self.look_up(id, x[0], words),
             Kind::Ram { words } => {
                 let read = self.look_up(id, x[1], words);
                 let (address, spare) =

@@ -171,6 +171,7 @@ impl<'g> Layout<'g> {
                 self.constants.push((span, table.clone()));
                 self.places[id].memory = span.offset;
             }
+            Kind::Table { .. } => self.places[id].memory = self.places[node.operands[1].node].memory,
             Kind::Ram { words } => {
                 // Native code sends the writes that are not enabled to one more word.
                 let span = self.reserve_words(node, (words + 1) * node.lanes());
@@ -264,13 +265,14 @@ impl<'g> Layout<'g> {
             Kind::Join(bits) => (Code::Join, bits),
             Kind::ShiftRight(bits) => (Code::ShiftRight, bits.min(8 * node.word.bytes() as u32 - 1)),
             Kind::Rom(ref table) => (Code::Rom, table.len() as u32 - 1),
+            Kind::Table { words } => (Code::Rom, words as u32 - 1),
             Kind::Ram { words } => (Code::Ram, words as u32 - 1),
         };
         let all = node.range.widened();
         Some(Kernel {
             code,
             word: node.word,
-            shared,
+            shared: shared && !matches!(code, Code::Rom),
             operands,
             result: self.span(NodeValue::now(id)).offset as u32,
             memory: self.places[id].memory as u32,
