@@ -45,6 +45,9 @@ pub struct Hardware {
     pub video_timing: Option<hw::sim::Timing>,
     /// Seeds the checksum of a board's replies.
     pub signature: u16,
+    /// Whether a board counts its own cycles. Those of release 0.2.0 do not.
+    #[serde(default)]
+    pub counts_cycles: bool,
     /// The spec's `hardware` section, with the command line's changes.
     pub settings: HardwareSettings,
     pub layers: Vec<PlannedLayer>,
@@ -104,7 +107,7 @@ pub fn plan(name: &str, model: &Model, settings: &HardwareSettings) -> Result<(P
         multipliers: settings.multipliers,
         target,
         frames_per_second: settings.frames_per_second,
-        clock_mhz: board.map(|board| board.clock_mhz.into()).or(settings.clock_mhz),
+        clock_mhz: settings.clock_mhz(),
         max_utilisation: settings.max_utilisation,
         reserved: bridge.unwrap_or_default(),
         layer_multipliers: settings.layers.iter().map(|(name, layer)| (name.clone(), layer.multipliers)).collect(),
@@ -138,6 +141,7 @@ pub fn plan(name: &str, model: &Model, settings: &HardwareSettings) -> Result<(P
         signature: weights.map_or_else(|| fingerprint::short(&plan.design), |it| it.signature as u16),
         weights,
         weight_image: image.unwrap_or_default(),
+        counts_cycles: board.is_some(),
         settings: settings.clone(),
         layers: layers.map(|(layer, plan)| PlannedLayer { module: layer.name.clone(), plan: plan.clone() }).collect(),
     };

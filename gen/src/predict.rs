@@ -95,10 +95,18 @@ fn on_board(
     }
     let (board, mut values) = (Connection::open(port, hardware)?, Vec::new());
     progress.start("Board", data.frames());
-    for frame in 0..data.frames() {
-        let codes = board.exchange(&model.encode(&data.frame(frame)))?;
-        values.extend(if hardware.gives_class() { vec![codes[0] as f32] } else { model.decode(&codes) });
-        progress.advance(frame + 1, "");
+    for batch in Vec::from_iter(0..data.frames()).chunks(board.batch_frames()) {
+        for codes in board.exchange(&Vec::from_iter(batch.iter().map(|&frame| model.encode(&data.frame(frame)))))? {
+            values.extend(if hardware.gives_class() { vec![codes[0] as f32] } else { model.decode(&codes) });
+        }
+        progress.advance(batch[0] + batch.len(), "");
+    }
+    if hardware.counts_cycles {
+        let (cycles, mhz) = (board.cycles_per_frame()?, hardware.clock_mhz);
+        let rate = mhz * 1e6 / cycles;
+        progress.note(&format!(
+            "The board counts {cycles} cycles a frame, which is {rate:.1} frames/s at its {mhz:.2} MHz"
+        ));
     }
     Ok(values)
 }

@@ -4,7 +4,11 @@ use super::fill;
 use super::ports::{StreamPort, for_each_port};
 use crate::model::Port;
 use crate::plan::{LayerPlan, Plan};
+use hw::design::Family;
 use sw::fixed::Model;
+
+/// Five times as long as an iCE40's block RAM reads zero after configuration.
+const ICE40_RESET_MICROSECONDS: f64 = 15.0;
 
 const SEVERAL_PORTS: &str = "
 The ports need not keep step, but the design holds less than a frame of most streams. Serve all of them at once: a
@@ -58,6 +62,7 @@ pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> Strin
             ("name", &design.name),
             ("top", &design.top()),
             ("several", &if streams.len() > 2 { SEVERAL_PORTS } else { "" }),
+            ("reset", &reset(plan)),
             ("framing", &framing(plan, &streams)),
             ("streams", &rows),
             ("channels", &channel_tables),
@@ -75,6 +80,20 @@ pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> Strin
             ("layers", &plan.layers.iter().map(layer).collect::<String>()),
         ],
     )
+}
+
+/// How long reset must last.
+fn reset(plan: &Plan) -> String {
+    let cycles = (ICE40_RESET_MICROSECONDS * plan.clock_mhz).ceil().max(16.0);
+    let wait = format!(
+        "{ICE40_RESET_MICROSECONDS} microseconds ({cycles} cycles at {} MHz), since block RAM reads zero at first",
+        plan.clock_mhz
+    );
+    match plan.design.placement.family {
+        Some(Family::Ice40) => format!("16 cycles, and after configuration for {wait}"),
+        None => format!("16 cycles, and after an iCE40's configuration for {wait}"),
+        Some(_) => "16 cycles after power-up".into(),
+    }
 }
 
 /// What becomes of misplaced markers, and what a video source may count on.

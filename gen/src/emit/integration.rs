@@ -36,6 +36,7 @@ pub(super) fn files(plan: &Plan, rtl: &Files, image: &[u8], examples: &[Example]
         (format!("{name}.xdc"), clock),
         (format!("{name}.lpf"), format!("FREQUENCY PORT \"aclk\" {mhz} MHz;\n")),
         (format!("{name}.pcf"), format!("set_frequency aclk {mhz}\n")),
+        (format!("{name}.tcl"), fill(include_str!("templates/vivado.tcl"), &[("top", &design.top())])),
         (format!("{name}_bench.v"), bench),
     ];
     let image = Vec::from_iter(image.iter().map(|&byte| i32::from(byte)));

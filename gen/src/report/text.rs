@@ -210,7 +210,7 @@ pub fn synthesis_table(report: &Report, folder: &Path) -> String {
     text.extend(synthesis.limit().map(|limit| format!("\nThe clock is held back by {limit}.\n")));
     if let (Some(board), Some(bitstream)) = (hardware.settings.board(), &synthesis.bitstream) {
         let bitstream = folder.join(bitstream);
-        text += &format!("\nTiming is met at the board's {} MHz. Load it and run it with:\n", hardware.clock_mhz);
+        text += &format!("\nTiming is met at the board's {:.2} MHz. Load it and run it with:\n", hardware.clock_mhz);
         text += &format!("  openFPGALoader -b {} {}\n", board.loader_name, bitstream.display());
         text += &format!("  systole predict {} --port PORT --data FILE -o OUT.npy\n", folder.display());
     }

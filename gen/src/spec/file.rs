@@ -98,7 +98,7 @@ pub struct HardwareSettings {
     /// Another chip, in place of `target`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub chip: Option<super::hardware::Chip>,
-    /// A board, such as icebreaker: sets the target and the clock, and leaves room for the UART bridge.
+    /// A board, such as icebreaker: sets the target, takes the clock from its PLL, and leaves room for the UART bridge.
     pub board: Option<String>,
     /// A frame rate: the smallest design that reaches it at `clock_mhz`.
     #[serde(alias = "fps")]

@@ -128,19 +128,9 @@ impl HardwareSettings {
         if self.max_utilisation.is_some() && self.target().is_none() {
             return Err(key.field("max_utilisation").mistake("this is a share of a chip, so it needs a `target`"));
         }
-        if let Some(board) = self.board() {
-            if self.target.as_deref().is_some_and(|target| !board.targets.contains(&target)) {
-                return Err(key.field("target").mistake(format!(
-                    "the {} has {}",
-                    board.name,
-                    board.targets.join(" or ")
-                )));
-            }
-            if self.clock_mhz.is_some_and(|mhz| mhz != f64::from(board.clock_mhz)) {
-                return Err(key
-                    .field("clock_mhz")
-                    .mistake(format!("the {} runs at {} MHz", board.name, board.clock_mhz)));
-            }
+        let lacks_target = |board: &&Board| self.target.as_deref().is_some_and(|it| !board.targets.contains(&it));
+        if let Some(Board { name, targets, .. }) = self.board().filter(lacks_target) {
+            return Err(key.field("target").mistake(format!("the {name} has {}", targets.join(" or "))));
         }
         self.check_ports(&key)?;
         self.layers.iter().try_for_each(|(name, layer)| layer.check(&key.field("layers").field(name)))
@@ -180,6 +170,14 @@ impl HardwareSettings {
     pub fn target(&self) -> Option<Target> {
         let named = self.target.as_deref().or(self.board().map(|board| board.targets[0]));
         named.and_then(Target::named).or(self.chip.map(Chip::target))
+    }
+
+    /// The clock that is set. A board has the nearest that it can make to that, or to its family's usual clock.
+    pub fn clock_mhz(&self) -> Option<f64> {
+        let on_board = |(board, target): (&Board, Target)| {
+            board.clock(self.clock_mhz.unwrap_or(target.family.data().usual_clock_mhz)).mhz
+        };
+        self.board().zip(self.target()).map(on_board).or(self.clock_mhz)
     }
 
     pub fn board(&self) -> Option<&'static Board> {

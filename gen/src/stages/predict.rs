@@ -1,9 +1,11 @@
 //! A build folder's outputs for the frames in a file.
 
+use super::hardware::IMAGE;
 use super::model::WEIGHTS;
 use super::{StoredModels, check_unaltered};
 use crate::error::{At, Error, Result};
 use crate::folder::{Folder, Inputs, Stage};
+use crate::hardware::Hardware;
 use crate::predict::{self, Engine, Prediction};
 use crate::progress::Progress;
 use std::io::{Cursor, Write};
@@ -39,12 +41,16 @@ pub fn predict(
         ))
         .help("give a name that ends in .npz, for an array for each"));
     }
-    let hardware;
+    let mut hardware: Hardware;
     let engine = match predictor {
         Predictor::Float => Engine::Float,
         Predictor::Fixed => Engine::Fixed,
         Predictor::Board(port) => {
             hardware = folder.required(Stage::Hardware)?;
+            if hardware.weights.is_some() {
+                let path = folder.path(Stage::Hardware, IMAGE);
+                hardware.weight_image = std::fs::read(&path).at(&path)?;
+            }
             Engine::Board(&hardware, port)
         }
     };

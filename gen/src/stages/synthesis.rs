@@ -51,7 +51,7 @@ pub fn synthesise(root: &Path, options: &SynthOptions, progress: &dyn Progress) 
         effort: options.effort,
         seed: options.seed,
     });
-    let flow = Flow::new(target, settings.board(), routes)?;
+    let flow = Flow::new(target, settings.board().map(|board| (board, board.clock(hardware.clock_mhz))), routes)?;
     if replans || simulated.is_some() && folder.result::<Simulation>(Stage::Simulation)?.is_none() {
         simulation::refresh(&mut folder, simulated, progress)?;
     }
@@ -73,7 +73,10 @@ fn settings(built: &HardwareSettings, options: &SynthOptions) -> Result<Hardware
     let mut settings = built.clone();
     if let Some(board) = options.board.as_deref().and_then(Board::named) {
         settings.target.take_if(|target| !board.targets.contains(&target.as_str()));
-        (settings.board, settings.clock_mhz) = (Some(board.name.into()), None);
+        settings.board = Some(board.name.into());
+        // A clock that was set for another family of chips says nothing of this one.
+        let families = [built.target(), settings.target()].map(|it| it.map_or(Family::UNTARGETED[0], |it| it.family));
+        settings.clock_mhz.take_if(|_| families[0] != families[1]);
     }
     settings.target = options.target.clone().or(settings.target);
     settings.chip.take_if(|_| settings.target.is_some() || settings.board.is_some());

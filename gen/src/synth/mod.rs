@@ -10,7 +10,7 @@ use crate::error::{At, Error, Result};
 use crate::folder;
 use crate::progress::Progress;
 use cells::Cells;
-use hw::board::Board;
+use hw::board::{Board, Clock};
 use hw::circuit::Module;
 use hw::cost::Resources;
 use hw::design::family::{Router, Tools};
@@ -94,7 +94,7 @@ pub struct Routes {
 pub struct Flow {
     target: Target,
     tools: &'static Tools,
-    board: Option<&'static Board>,
+    board: Option<(&'static Board, Clock)>,
     yosys: Tool,
     nextpnr: Option<(Tool, &'static Router, Routes)>,
     packer: Option<Tool>,
@@ -117,7 +117,7 @@ fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
 
 impl Flow {
     /// With no `routes`, it stops after Yosys.
-    pub fn new(target: Target, board: Option<&'static Board>, routes: Option<Routes>) -> Result<Self> {
+    pub fn new(target: Target, board: Option<(&'static Board, Clock)>, routes: Option<Routes>) -> Result<Self> {
         let tools = target.family.tools().ok_or_else(|| {
             Error::input("Systole has no tools for a chip that the spec describes")
                 .help("give rtl/ to the chip maker's tools")
@@ -145,9 +145,9 @@ impl Flow {
         }
         let (mut name, mut files) = (hw::hdl::top_name(top), hw::hdl::verilog(top));
         files.extend(self.constraints());
-        if let Some(board) = self.board {
-            let shell = format!("{}_{}", name.trim_end_matches("_top"), board.name);
-            files.push((format!("{shell}.v"), board.shell(&shell, &name)));
+        if let Some((board, clock)) = self.board {
+            let shell = format!("{}_{}", name.trim_end_matches("_top"), hw::hdl::identifier(board.name));
+            files.push((format!("{shell}.v"), board.shell(&shell, &name, clock)));
             name = shell;
         }
         files.push(("synth.ys".into(), self.script(top, &name, &files)));
@@ -159,7 +159,7 @@ impl Flow {
         let (family, estimate) = (self.target.family, hw::cost::estimate(top, self.target.family));
         let mut synthesis = Synthesis {
             target: self.target.name.into(),
-            board: self.board.map(|board| board.name.into()),
+            board: self.board.map(|(board, _)| board.name.into()),
             tools: std::iter::once(&self.yosys)
                 .chain(self.nextpnr.as_ref().map(|it| &it.0))
                 .map(Tool::version)
@@ -193,7 +193,8 @@ impl Flow {
         if let Some(packer) = self.packer.as_ref().filter(|_| synthesis.check().is_ok()) {
             progress.start(packer.name, 0);
             let bitstream = format!("{name}.{}", router.bitstream_extension);
-            packer.run(work, &[&[ROUTED], router.packer.1, &[&bitstream]].concat())?;
+            let options = self.board.map_or(&[][..], |(board, _)| board.packer_options);
+            packer.run(work, &[options, &[ROUTED], router.packer.1, &[&bitstream]].concat())?;
             synthesis.bitstream = Some(bitstream.into());
         }
         Ok(synthesis)
@@ -201,7 +202,7 @@ impl Flow {
 
     /// The name and the text of the file that places the pins, if there is one.
     fn constraints(&self) -> Option<(String, String)> {
-        let text = self.board.map(Board::pins).or(self.target.clock_pin.map(String::from))?;
+        let text = self.board.map(|(board, _)| board.pins()).or(self.target.clock_pin.map(String::from))?;
         Some((format!("pins.{}", self.tools.router.as_ref()?.constraints[0]), text))
     }
 

@@ -14,8 +14,9 @@ use systole::stages::{StoredModels, load_design};
 fn predict_on_board(project: &Project, host: &str, loaded: &str, mut damage: impl FnMut(&mut [u8])) -> Run {
     let board = Board::named("icebreaker").unwrap();
     let folder = Folder::open(&project.path(loaded)).unwrap();
-    let top = folder.required::<Hardware>(Stage::Hardware).unwrap().board_top(&load_design(&folder).unwrap(), board);
-    let mut simulated = Simulated::new(&top, board.period());
+    let hardware: Hardware = folder.required(Stage::Hardware).unwrap();
+    let top = hardware.board_top(&load_design(&folder).unwrap(), board);
+    let mut simulated = Simulated::new(&top, board.clock(hardware.clock_mhz).period());
 
     let terminal = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
     grantpt(&terminal)
@@ -46,13 +47,44 @@ fn a_board_gives_the_fixed_point_outputs_and_faults_are_noticed() {
     let mut sent = 0..;
     let one_bit_flipped =
         |bytes: &mut [u8]| bytes.iter_mut().for_each(|byte| *byte ^= u8::from(sent.next() == Some(25)) << 7);
-    predict_on_board(&project, "out", "out", one_bit_flipped).succeeds();
+    let printed = predict_on_board(&project, "out", "out", one_bit_flipped).succeeds().stderr;
+    let cycles = &project.report("out")["hardware"]["cycles_per_frame"];
+    assert!(printed.contains(&format!("counts {cycles} cycles a frame")), "{printed}");
     assert_eq!(project.array("board.npy"), project.array("fixed.npy"));
 
     project
         .run("build tiny.yaml -o other --board icebreaker --multipliers 2 --frames 0 --set training.seed=1")
         .succeeds();
     predict_on_board(&project, "out", "other", |_| ()).fails(1, "replied with a wrong checksum, 3 times");
+}
+
+#[test]
+fn a_board_takes_other_weights_over_its_line() {
+    let project = Project::tiny();
+    project.write_frames("few.npz", 6);
+    project.run("build tiny.yaml -o out --board icebreaker --multipliers 2 --set hardware.weights=loadable").succeeds();
+    project.run("build tiny.yaml -o new --hardware-from out --set training.seed=1").succeeds();
+    project.run("predict new --data few.npz -o fixed.npy").succeeds();
+    let mut sent = 0..;
+    let one_bit_flipped =
+        |bytes: &mut [u8]| bytes.iter_mut().for_each(|byte| *byte ^= u8::from(sent.next() == Some(25)) << 7);
+    predict_on_board(&project, "new", "out", one_bit_flipped).succeeds();
+    assert_eq!(project.array("board.npy"), project.array("fixed.npy"));
+}
+
+#[test]
+fn frames_go_to_a_board_without_waiting_for_each_reply() {
+    let project = Project::tiny();
+    project.write_frames("few.npz", 6);
+    project.run("build tiny.yaml -o out --board icebreaker --multipliers 2 --frames 0").succeeds();
+    let (mut starts, mut bursts, mut was_idle) = (0, 0, true);
+    let count = |bytes: &mut [u8]| {
+        let found = bytes.iter().filter(|&&byte| byte == hw::board::protocol::START).count();
+        (starts, bursts) = (starts + found, bursts + usize::from(found > 0 && was_idle));
+        was_idle = bytes.is_empty();
+    };
+    predict_on_board(&project, "out", "out", count).succeeds();
+    assert_eq!((starts, bursts), (6, 1));
 }
 
 /// Powers the board's Verilog up, sends it the bytes of request.hex at 1 Mbaud, and prints the reply.
@@ -67,11 +99,11 @@ module bench;
     initial begin
         $readmemh(\"request.hex\", request);
         #10000 for (sent = 0; sent < 17; sent = sent + 1)
-            for (i = 0; i < 10; i = i + 1) #24 rx = {1'b1, request[sent], 1'b0} >> i;
-        #5000 $finish;
+            for (i = 0; i < 10; i = i + 1) #48 rx = {1'b1, request[sent], 1'b0} >> i;
+        #10000 $finish;
     end
     always @(negedge tx) begin
-        #12 for (j = 0; j < 8; j = j + 1) #24 reply[j] = tx;
+        #24 for (j = 0; j < 8; j = j + 1) #48 reply[j] = tx;
         $write(\"%0d \", reply);
     end
 endmodule";
@@ -82,14 +114,18 @@ fn each_board_gets_a_bitstream_that_meets_timing() {
     let project = Project::tiny();
     project.run("build tiny.yaml -o out").succeeds();
     for (options, mhz, smallest) in
-        [("ulx3s --target ecp5-25k", 25.0, 500_000), ("tangnano20k", 27.0, 500_000), ("icebreaker", 12.0, 100_000)]
+        [("ulx3s-12f", 100.0, 500_000), ("tangnano20k", 27.0 * 26.0 / 7.0, 500_000), ("icebreaker", 24.0, 100_000)]
     {
         project.run(&format!("synth out --board {options}")).succeeds();
         let report = project.report("out");
         assert!(report["hardware"]["clock_mhz"] == mhz && report["synthesis"]["fmax_mhz"].as_f64() > Some(mhz));
         assert_eq!([&report["simulation"]["frames"], &report["simulation"]["mismatches"]], [40, 0]);
         let bitstream = project.path("out").join(report["synthesis"]["bitstream"].as_str().unwrap());
-        assert!(bitstream.metadata().unwrap().len() > smallest);
+        let bytes = std::fs::read(bitstream).unwrap();
+        assert!(bytes.len() > smallest);
+        let cells = report["synthesis"]["cells"].as_object().unwrap();
+        assert!(cells.keys().any(|cell| cell.contains("PLL")), "{cells:?}");
+        assert!(options != "ulx3s-12f" || bytes[..200].windows(4).any(|word| word == [0x21, 0x11, 0x10, 0x43]));
     }
 
     let frame: Vec<u8> = (0..16).map(|pixel| pixel * 13).collect();

@@ -2,19 +2,20 @@
 
 mod bridge;
 mod pins;
+mod pll;
 pub mod protocol;
 mod simulated;
 mod uart;
 
 pub use pins::{BOARDS, Board};
+pub use pll::Clock;
 pub use simulated::Simulated;
 
 use crate::circuit::{Builder, Module, Net, Port, Range};
 use crate::cost::Resources;
 use crate::design::Family;
-use bridge::Beats;
+use bridge::{Beats, Network};
 
-/// Divides each board's clock exactly.
 pub const BAUD: u32 = 1_000_000;
 
 /// What the bridge needs to know of the line and of the design's input.
@@ -31,7 +32,7 @@ pub struct Link {
 
 /// What to leave free for the bridge and the reset: a little more than they take, for frames of this size.
 pub fn room(family: Family, frame_bytes: usize) -> Resources {
-    Resources { logic_cells: 400, flip_flops: 300, dsp_blocks: 0, block_rams: family.block_rams(frame_bytes, 8, false) }
+    Resources { logic_cells: 560, flip_flops: 360, dsp_blocks: 0, block_rams: family.block_rams(frame_bytes, 8, false) }
 }
 
 /// `design` behind the bridge, as the module `kind`. Its ports are the serial lines `rx` and `tx`.
@@ -49,7 +50,15 @@ pub fn top(kind: &str, design: &Module, link: &Link) -> Module {
             let data = lanes.flat_map(|&lane| (0..bytes_out).map(move |byte| (lane >> (8 * byte)).low_bits(8)));
             let results = Beats { data: data.collect(), valid: bit("m_axis_tvalid"), last: bit("m_axis_tlast") };
 
-            let bridge = bridge::bridge(b, link, rx, bit("s_axis_tready"), &results);
+            let loader = ports
+                .contains_key("w_axis_tready")
+                .then(|| ["w_axis_tready", "weights_ready", "weights_error"].map(bit));
+            let bridge = bridge::bridge(b, link, rx, &Network { frames_ready: bit("s_axis_tready"), results, loader });
+            if let Some(Beats { data, valid, last }) = bridge.weights {
+                bit("w_axis_tdata").drive(data[0]);
+                bit("w_axis_tvalid").drive(valid);
+                bit("w_axis_tlast").drive(last);
+            }
             for (lane, bytes) in ports["s_axis_tdata"].iter().zip(bridge.frames.data.chunks(bytes_in as usize)) {
                 lane.drive(bytes.iter().rev().fold(b.constant(0), |high: Net<'_>, &low| high.join(low, 8)));
             }

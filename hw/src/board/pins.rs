@@ -5,21 +5,26 @@
 //! sipeed/TangNano-20K-example.
 
 use super::BAUD;
+use super::pll::{Clock, Pll};
 
 #[derive(Debug, PartialEq)]
 pub struct Board {
     pub name: &'static str,
     /// The chips that it is sold with, the default first.
     pub targets: &'static [&'static str],
-    /// Its oscillator, which clocks the design.
-    pub clock_mhz: u32,
+    pub oscillator_mhz: u32,
+    /// For the program that packs its bitstream.
+    pub packer_options: &'static [&'static str],
     /// What openFPGALoader calls it.
     pub loader_name: &'static str,
     /// Whether the button is high while it is pressed.
     button_is_high: bool,
     /// The sites of [`Self::ports`].
     sites: [&'static str; 4],
+    /// Pins that are only pulled up.
+    idle_sites: &'static [&'static str],
     constraints: Constraints,
+    pll: Pll,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -29,33 +34,47 @@ enum Constraints {
     Pcf,
 }
 
-pub const BOARDS: [Board; 3] = [
-    Board {
-        name: "ulx3s",
-        targets: &["ecp5-85k", "ecp5-45k", "ecp5-25k"],
-        clock_mhz: 25,
-        loader_name: "ulx3s",
-        button_is_high: false,
-        sites: ["G2", "D6", "M1", "L4"],
-        constraints: Constraints::Lpf,
-    },
+const ULX3S: Board = Board {
+    name: "ulx3s",
+    targets: &["ecp5-85k", "ecp5-45k", "ecp5-25k"],
+    oscillator_mhz: 25,
+    packer_options: &[],
+    loader_name: "ulx3s",
+    button_is_high: false,
+    sites: ["G2", "D6", "M1", "L4"],
+    // `wifi_gpio0` up to version 3.0 of the board, and from 3.1.6. If it is low, the ESP32 may load a bitstream of its own.
+    idle_sites: &["L2", "F1"],
+    constraints: Constraints::Lpf,
+    pll: Pll::Ecp5,
+};
+
+pub const BOARDS: [Board; 4] = [
+    ULX3S,
+    // The 12F is the 25F's die under another ID code.
+    Board { name: "ulx3s-12f", targets: &["ecp5-25k"], packer_options: &["--idcode", "0x21111043"], ..ULX3S },
     Board {
         name: "icebreaker",
         targets: &["ice40-up5k"],
-        clock_mhz: 12,
+        oscillator_mhz: 12,
+        packer_options: &[],
         loader_name: "ice40_generic",
         button_is_high: false,
         sites: ["35", "10", "6", "9"],
+        idle_sites: &[],
         constraints: Constraints::Pcf,
+        pll: Pll::Ice40,
     },
     Board {
         name: "tangnano20k",
         targets: &["gw2a-18c"],
-        clock_mhz: 27,
+        oscillator_mhz: 27,
+        packer_options: &[],
         loader_name: "tangnano20k",
         button_is_high: true,
         sites: ["4", "88", "70", "69"],
+        idle_sites: &[],
         constraints: Constraints::Cst,
+        pll: Pll::Gowin,
     },
 ];
 
@@ -67,9 +86,13 @@ impl Board {
         BOARDS.iter().find(|board| board.name == name)
     }
 
-    /// Clock cycles in one bit on the serial line.
-    pub fn period(&self) -> usize {
-        (self.clock_mhz * 1_000_000 / BAUD) as usize
+    /// The nearest clock that the board can make.
+    pub fn clock(&self, wanted_mhz: f64) -> Clock {
+        self.pll.nearest(self.oscillator_mhz.into(), wanted_mhz)
+    }
+
+    fn idle_ports(&self) -> Vec<String> {
+        self.idle_sites.iter().map(|site| format!("pulled_up_{}", site.to_ascii_lowercase())).collect()
     }
 
     /// `rx` is the line from the host.
@@ -98,32 +121,40 @@ impl Board {
         };
         let clock = match self.constraints {
             Constraints::Cst => String::new(),
-            Constraints::Lpf => format!("FREQUENCY PORT \"clock\" {} MHZ;\n", self.clock_mhz),
-            Constraints::Pcf => format!("set_frequency clock {}\n", self.clock_mhz),
+            Constraints::Lpf => format!("FREQUENCY PORT \"clock\" {} MHZ;\n", self.oscillator_mhz),
+            Constraints::Pcf => format!("set_frequency clock {}\n", self.oscillator_mhz),
         };
-        self.ports().into_iter().zip(self.sites).map(place).chain([clock]).collect()
+        let idle_ports = self.idle_ports();
+        let idle = idle_ports.iter().map(String::as_str).zip(self.idle_sites.iter().copied());
+        self.ports().into_iter().zip(self.sites).chain(idle).map(place).chain([clock]).collect()
     }
 
-    /// The Verilog module `name`, which holds `top` and resets it at power-on and while the button is pressed.
-    pub fn shell(&self, name: &str, top: &str) -> String {
-        let (board, mhz, button) = (self.name, self.clock_mhz, self.ports()[1]);
+    /// The Verilog module `name`, which holds `top`. It resets that until the clock is steady, and while the button is
+    /// pressed.
+    pub fn shell(&self, name: &str, top: &str, clock: Clock) -> String {
+        let (board, oscillator, mhz, button) = (self.name, self.oscillator_mhz, clock.mhz, self.ports()[1]);
+        let pll = self.pll.verilog(oscillator, clock);
+        let idle: String = self.idle_ports().iter().map(|port| format!(", input wire {port}")).collect();
         let not = if self.button_is_high { "!" } else { "" };
         format!(
             "`timescale 1ns / 1ps
 
-/// The pins of the {board}: a {mhz} MHz clock, a reset button, and a serial line at {BAUD} baud.
-module {name}(input wire clock, input wire {button}, input wire rx, output wire tx);
+/// The pins of the {board}: a {oscillator} MHz oscillator, a reset button, and a serial line at {BAUD} baud.
+/// The design runs at {mhz:.3} MHz. To simulate it, drive `clock` at that rate.
+module {name}(input wire clock, input wire {button}, input wire rx, output wire tx{idle});
+    wire aclk, locked;
+{pll}
     reg [1:0] released = 0;
     reg [{RESET_BITS}:0] wait_count = 0;
     wire aresetn = wait_count[{RESET_BITS}];
 
-    always @(posedge clock) begin
-        released <= {{released[0], {not}{button}}};
+    always @(posedge aclk) begin
+        released <= {{released[0], locked && {not}{button}}};
         if (!released[1]) wait_count <= 0;
         else if (!aresetn) wait_count <= wait_count + 1;
     end
 
-    {top} top(.aclk(clock), .aresetn(aresetn), .rx(rx), .tx(tx));
+    {top} top(.aclk(aclk), .aresetn(aresetn), .rx(rx), .tx(tx));
 endmodule
 "
         )

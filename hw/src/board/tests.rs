@@ -62,6 +62,23 @@ fn the_hosts_rate_may_be_off_by_three_percent() {
 }
 
 #[test]
-fn each_boards_clock_is_a_whole_number_of_bits() {
-    assert_eq!(BOARDS.map(|board| board.period() as u32 * BAUD), [25_000_000, 12_000_000, 27_000_000]);
+fn the_board_counts_the_cycles_of_a_frame_and_goes_on_as_before() {
+    let mut board = board(&negator(2, 8, 7), 2, 6, [4, 4]);
+    for _ in 0..2 {
+        board.send(&[protocol::START, 1, protocol::ESCAPE, protocol::COUNT]);
+        let cycles = (3 * 7 * protocol::COUNTED_FRAMES as u32).to_le_bytes();
+        assert_eq!(board.listen(4000), [&cycles[..], &checksum(SIGNATURE, &[], &cycles)].concat());
+        expect_reply(&mut board, b"CWL\x01\x02\x03", &[189, 169, 180, 255, 254, 253]);
+    }
+}
+
+#[test]
+fn each_board_makes_a_clock_near_the_one_that_is_wanted() {
+    let clocks = |wanted: f64| BOARDS.map(|board| (board.clock(wanted).mhz * 1e3).round() / 1e3);
+    assert_eq!(clocks(100.0), [100.0, 100.0, 100.5, 100.286]);
+    assert_eq!(clocks(24.0), [25.0, 25.0, 24.0, 24.0]);
+    for (board, wanted) in BOARDS.iter().flat_map(|board| (10..220).map(move |mhz| (board, f64::from(mhz)))) {
+        let clock = board.clock(wanted);
+        assert!((clock.mhz - wanted).abs() <= 4.0 && board.clock(clock.mhz) == clock, "{} at {wanted}", board.name);
+    }
 }

@@ -20,7 +20,10 @@ fn attributes(is_rom: bool, style: MemoryStyle) -> &'static str {
         (_, MemoryStyle::Loaded) | (true, MemoryStyle::Auto) => "",
         (_, MemoryStyle::SinglePort) => "(* ram_style = \"huge\" *) ",
         (true, MemoryStyle::Block(_)) => "(* rom_style = \"block\" *) ",
-        (true, MemoryStyle::Distributed | MemoryStyle::Logic) => "(* rom_style = \"logic\" *) ",
+        // Yosys reads `rom_block` first. Vivado reads only `rom_style`, where gates are called distributed.
+        (true, MemoryStyle::Distributed | MemoryStyle::Logic) => {
+            "(* rom_block = \"logic\", rom_style = \"distributed\" *) "
+        }
         (false, MemoryStyle::Auto) => "(* no_rw_check *) ",
         (false, MemoryStyle::Block(_)) => "(* no_rw_check, ram_style = \"block\" *) ",
         (false, MemoryStyle::Distributed) => "(* no_rw_check, ram_style = \"distributed\" *) ",
@@ -43,7 +46,7 @@ pub(super) fn statements(
             let line = |(address, word)| format!("    {name}[{address}] = {width}'h{word};\n");
             text += &format!("initial begin\n{}end\n", words.enumerate().map(line).collect::<String>());
         } else {
-            let file = format!("{module_name}__{name}.hex");
+            let file = format!("{module_name}__{name}.mem");
             text += &format!("initial $readmemh(\"{file}\", {name});\n");
             image = Some((file, words.map(|word| word + "\n").collect()));
         }
