@@ -2,7 +2,7 @@
 
 use super::codes::{Codes, fill, ranges};
 use super::groups::{Idle, Runner};
-use super::tiles::{Tiles, has_large_frames};
+use super::tiles::{Tiles, has_large_frames, stored_values};
 use crate::data::{Dataset, Values};
 use crate::fixed::{Encoding, Model, Op, Requantise};
 use crate::graph::{Graph, Node, Tensor};
@@ -151,7 +151,8 @@ impl<'a> Fixed<'a> {
     /// # Panics
     /// If the processor lacks the level.
     pub fn with_level(model: &'a Model, level: Level) -> Self {
-        Self::arranged(model, level, has_large_frames(&model.graph, |op| Some(op.window()?.0)))
+        let values = model.graph.tensors().map(|tensor| stored_values(model.graph.shape(tensor))).sum();
+        Self::arranged(model, level, has_large_frames(&model.graph, values, |op| Some(op.window()?.0)))
     }
 
     /// With `large`, frames run one at a time, in tiles.
@@ -250,7 +251,7 @@ impl Runner for Fixed<'_> {
         self.codes[tensor].read(words, lane, frame);
     }
 
-    fn run(&self, buffers: &mut [Buffer], frames: usize) {
+    fn run(&self, buffers: &mut [Buffer], frames: usize, visit: &mut dyn FnMut(Tensor, &[u32])) {
         let (tensors, [stacked, wide]) = buffers.split_last_chunk_mut().expect("there are two spare buffers");
         for ((tensor, node), stage) in self.model.graph.layers().zip(&self.stages) {
             let (from, to) = (self.codes[node.inputs[0]], self.codes[tensor]);
@@ -290,6 +291,7 @@ impl Runner for Fixed<'_> {
                     self.run_plainly(tensor, tensors, frames, |inputs| self.model.evaluate(node, inputs));
                 }
             }
+            visit(tensor, &tensors[tensor]);
         }
     }
 }

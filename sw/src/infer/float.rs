@@ -1,7 +1,8 @@
 //! Float models, in f32.
 
 use super::groups::{Idle, Runner};
-use super::tiles::{Tiles, has_large_frames};
+use super::slots::Slots;
+use super::tiles::{Tiles, has_large_frames, stored_values};
 use crate::data::Dataset;
 use crate::fixed::{Quantiser, Rounding};
 use crate::float::{Model, Op};
@@ -73,6 +74,7 @@ pub struct Float<'a> {
     reals: Reals,
     level: Level,
     pub(super) packings: Vec<Packing>,
+    slots: Slots,
     stages: Vec<FloatKernel>,
     idle: Idle,
 }
@@ -85,7 +87,8 @@ impl<'a> Float<'a> {
     /// # Panics
     /// If the processor lacks the level.
     pub fn with_level(model: &'a Model, level: Level) -> Self {
-        Self::arranged(model, level, has_large_frames(model, Op::window))
+        let values = Slots::new(model, stored_values).sizes.iter().sum();
+        Self::arranged(model, level, has_large_frames(model, values, Op::window))
     }
 
     /// With `large`, frames run one at a time, in tiles.
@@ -97,7 +100,9 @@ impl<'a> Float<'a> {
             true => FloatKernel::tiled(node, model.shape(node.inputs[0])).unwrap_or(FloatKernel::Reference),
             false => FloatKernel::new(node, model.shape(node.inputs[0])),
         };
-        Self { model, reals, level, packings, stages: model.nodes.iter().map(stage).collect(), idle: Idle::default() }
+        let (slots, stages) =
+            (Slots::new(model, |shape| packing(shape).words()), model.nodes.iter().map(stage).collect());
+        Self { model, reals, level, packings, slots, stages, idle: Idle::default() }
     }
 
     /// The output frames of all frames, back to back.
@@ -128,7 +133,11 @@ impl Runner for Float<'_> {
     }
 
     fn buffers(&self) -> Vec<Buffer> {
-        self.packings.iter().map(|packing| Buffer::new(packing.words())).collect()
+        self.slots.sizes.iter().copied().map(Buffer::new).collect()
+    }
+
+    fn slot(&self, tensor: Tensor) -> usize {
+        self.slots.of[tensor]
     }
 
     fn write(&self, tensor: Tensor, words: &mut [u32], lane: usize, frame: &[f32]) {
@@ -139,12 +148,22 @@ impl Runner for Float<'_> {
         self.packings[tensor].read_reals(words, lane, frame);
     }
 
-    fn run(&self, buffers: &mut [Buffer], frames: usize) {
-        let reals = self.reals;
+    fn run(&self, buffers: &mut [Buffer], frames: usize, visit: &mut dyn FnMut(Tensor, &[u32])) {
+        let (reals, words) = (self.reals, |tensor: Tensor| self.packings[tensor].words());
         for ((tensor, node), stage) in self.model.layers().zip(&self.stages) {
-            let (earlier, later) = buffers.split_at_mut(tensor.index());
-            let (input, other, output) =
-                (&earlier[node.inputs[0]], &earlier[node.inputs[node.inputs.len() - 1]], &mut later[0]);
+            let (slot, packing) = (self.slot(tensor), self.packings[tensor]);
+            let (earlier, rest) = buffers.split_at_mut(slot);
+            let (output, later) = rest.split_first_mut().expect("the slot has a buffer");
+            let [input, other] = [node.inputs[0], node.inputs[node.inputs.len() - 1]].map(|input| {
+                let at = self.slot(input);
+                &(if at < slot { &earlier[at] } else { &later[at - slot - 1] })[..words(input)]
+            });
+            let output = &mut output[..words(tensor)];
+            // The channels that fill up the last quad meet weights of zero, and so must not keep an infinity.
+            let writes_all = matches!(stage, FloatKernel::Product { .. } | FloatKernel::Map(_));
+            if !writes_all && packing.stored_channels() > packing.shape.channels {
+                output.fill(0);
+            }
             match stage {
                 FloatKernel::Product { product, weights, bias } => {
                     let finish = Finish { bias: Some(bias), ..Finish::default() };
@@ -163,6 +182,7 @@ impl Runner for Float<'_> {
                     self.run_plainly(tensor, buffers, frames, |inputs| self.model.evaluate(node, inputs));
                 }
             }
+            visit(tensor, &buffers[slot][..words(tensor)]);
         }
     }
 }

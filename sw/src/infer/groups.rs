@@ -17,12 +17,16 @@ pub trait Runner: Sync {
     fn graph(&self) -> &Graph<Self::Op>;
     fn lanes(&self) -> usize;
     fn idle(&self) -> &Idle;
-    /// One for each tensor, then any that `run` needs.
+    /// Those of the tensors, the inputs' first, and then any that `run` needs.
     fn buffers(&self) -> Vec<Buffer>;
+    /// The buffer that holds a tensor, at least until its last reader has run.
+    fn slot(&self, tensor: Tensor) -> usize {
+        tensor.index()
+    }
     fn write(&self, tensor: Tensor, words: &mut [u32], lane: usize, frame: &[Self::Element]);
     fn read(&self, tensor: Tensor, words: &[u32], lane: usize, frame: &mut [Self::Element]);
-    /// Computes every tensor from the inputs.
-    fn run(&self, buffers: &mut [Buffer], frames: usize);
+    /// Computes every tensor from the inputs, and shows each to `visit` as it is made.
+    fn run(&self, buffers: &mut [Buffer], frames: usize, visit: &mut dyn FnMut(Tensor, &[u32]));
 
     /// The tensors in `wanted`, each with its frames back to back. `fill(index, frame)` supplies a frame.
     fn collect(
@@ -39,10 +43,10 @@ pub trait Runner: Sync {
         for (&tensor, values) in wanted.iter().zip(&mut tensors) {
             groups.iter_mut().zip(values.chunks_mut(lanes * sizes[tensor])).for_each(|(group, part)| group.push(part));
         }
-        self.for_each_group(frames, groups, fill, |parts, _, buffers| {
-            for (&tensor, part) in wanted.iter().zip(parts) {
+        self.for_each_group(frames, groups, fill, |parts, _, tensor, words| {
+            for (part, _) in parts.iter_mut().zip(wanted).filter(|(_, wanted)| **wanted == tensor) {
                 for (lane, frame) in part.chunks_mut(sizes[tensor]).enumerate() {
-                    self.read(tensor, &buffers[tensor], lane, frame);
+                    self.read(tensor, words, lane, frame);
                 }
             }
         });
@@ -69,17 +73,17 @@ pub trait Runner: Sync {
         self.collect(frames, &Vec::from_iter(self.graph().tensors()), fill)
     }
 
-    /// Runs each group of `frames`, and calls `visit` with that group's entry of `groups`, its frames and its tensors.
+    /// Runs each group of `frames`, and calls `visit` with that group's entry of `groups`, its frames and each tensor.
     fn for_each_group<T: Send>(
         &self,
         frames: Range<usize>,
         groups: Vec<T>,
         fill: impl Fn(usize, &mut [Self::Element]) + Sync,
-        visit: impl Fn(T, Range<usize>, &[Buffer]) + Sync,
+        visit: impl Fn(&mut T, Range<usize>, Tensor, &[u32]) + Sync,
     ) {
         let (idle, lanes, size) = (self.idle(), self.lanes(), self.graph().frame().elements());
         let inputs = Vec::from_iter(self.graph().input_tensors().zip(self.graph().input_spans()));
-        let run = |(group, entry): (usize, T)| {
+        let run = |(group, mut entry): (usize, T)| {
             let taken = idle.lock().expect("no task panicked").pop();
             let (mut buffers, mut frame) =
                 (taken.unwrap_or_else(|| self.buffers()), vec![Self::Element::default(); size]);
@@ -91,8 +95,9 @@ pub trait Runner: Sync {
                     self.write(*input, &mut buffers[*input], lane, &frame[span.clone()]);
                 }
             }
-            self.run(&mut buffers, count);
-            visit(entry, first..first + count, &buffers);
+            let mut visit = |tensor, words: &[u32]| visit(&mut entry, first..first + count, tensor, words);
+            inputs.iter().for_each(|&(input, _)| visit(input, &buffers[input]));
+            self.run(&mut buffers, count, &mut visit);
             idle.lock().expect("no task panicked").push(buffers);
         };
         match lanes {
@@ -117,9 +122,9 @@ pub trait Runner: Sync {
             tensors
                 .iter()
                 .zip(&mut inputs)
-                .for_each(|(&tensor, frame)| self.read(tensor, &buffers[tensor], lane, frame));
+                .for_each(|(&tensor, frame)| self.read(tensor, &buffers[self.slot(tensor)], lane, frame));
             let values = evaluate(&inputs.iter().map(Vec::as_slice).collect::<Vec<_>>());
-            self.write(output, &mut buffers[output], lane, &values);
+            self.write(output, &mut buffers[self.slot(output)], lane, &values);
         }
     }
 }

@@ -6,6 +6,7 @@ mod codes;
 mod fixed;
 mod float;
 mod groups;
+mod slots;
 mod survey;
 #[cfg(test)]
 mod tests;

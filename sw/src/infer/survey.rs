@@ -28,29 +28,28 @@ impl Float<'_> {
         let survey = Mutex::new(Survey { extremes, peaks: vec![vec![0.0; data.frames()]; watched.len()] });
         let groups = vec![(); data.frames().div_ceil(self.lanes())];
         let fill = |index: usize, frame: &mut [f32]| data.read(index, frame);
-        self.for_each_group(0..data.frames(), groups, fill, |(), frames, buffers| {
-            for (tensor, (packing, words)) in self.graph().tensors().zip(self.packings.iter().zip(buffers)) {
-                let mut pixels = bytemuck::cast_slice::<u32, f32>(words).chunks_exact(packing.pixel_words());
-                let mut lows = pixels.next().expect("a tensor has a pixel").to_vec();
-                let mut highs = lows.clone();
-                for pixel in pixels {
-                    for ((low, high), &x) in lows.iter_mut().zip(&mut highs).zip(pixel) {
-                        (*low, *high) = (if x < *low { x } else { *low }, if x > *high { x } else { *high });
-                    }
+        self.for_each_group(0..data.frames(), groups, fill, |(), frames, tensor, words| {
+            let packing = self.packings[tensor];
+            let mut pixels = bytemuck::cast_slice::<u32, f32>(words).chunks_exact(packing.pixel_words());
+            let mut lows = pixels.next().expect("a tensor has a pixel").to_vec();
+            let mut highs = lows.clone();
+            for pixel in pixels {
+                for ((low, high), &x) in lows.iter_mut().zip(&mut highs).zip(pixel) {
+                    (*low, *high) = (if x < *low { x } else { *low }, if x > *high { x } else { *high });
                 }
-                let Survey { extremes, peaks } = &mut *survey.lock().expect("no task panicked");
-                let channels = lows.chunks(packing.lanes).zip(highs.chunks(packing.lanes));
-                for ([least, greatest], (lows, highs)) in extremes[tensor].iter_mut().zip(channels) {
-                    for (frame, (&low, &high)) in frames.clone().zip(lows.iter().zip(highs)) {
-                        if (low, frame) < (least.value, least.frame) {
-                            *least = Extreme { value: low, frame };
-                        }
-                        if (high, greatest.frame) > (greatest.value, frame) {
-                            *greatest = Extreme { value: high, frame };
-                        }
-                        for (peaks, _) in peaks.iter_mut().zip(watched).filter(|(_, watched)| **watched == tensor) {
-                            peaks[frame] = peaks[frame].max(high).max(-low);
-                        }
+            }
+            let Survey { extremes, peaks } = &mut *survey.lock().expect("no task panicked");
+            let channels = lows.chunks(packing.lanes).zip(highs.chunks(packing.lanes));
+            for ([least, greatest], (lows, highs)) in extremes[tensor].iter_mut().zip(channels) {
+                for (frame, (&low, &high)) in frames.clone().zip(lows.iter().zip(highs)) {
+                    if (low, frame) < (least.value, least.frame) {
+                        *least = Extreme { value: low, frame };
+                    }
+                    if (high, greatest.frame) > (greatest.value, frame) {
+                        *greatest = Extreme { value: high, frame };
+                    }
+                    for (peaks, _) in peaks.iter_mut().zip(watched).filter(|(_, watched)| **watched == tensor) {
+                        peaks[frame] = peaks[frame].max(high).max(-low);
                     }
                 }
             }

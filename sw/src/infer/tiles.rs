@@ -11,9 +11,12 @@ const SIDE: usize = 16;
 /// A tile is made smaller until its input has at most this many values, and its windows this many taps.
 const TILE_SIZE: usize = 1 << 18;
 
-pub fn has_large_frames<Op>(graph: &Graph<Op>, window: impl Fn(&Op) -> Option<Window>) -> bool {
-    let stored = |shape: Shape| shape.pixels() * shape.channels.next_multiple_of(crate::kernels::QUAD);
-    let values: usize = graph.tensors().map(|tensor| stored(graph.shape(tensor))).sum();
+pub fn stored_values(shape: Shape) -> usize {
+    shape.pixels() * shape.channels.next_multiple_of(crate::kernels::QUAD)
+}
+
+/// `values` are those that one lane would store.
+pub fn has_large_frames<Op>(graph: &Graph<Op>, values: usize, window: impl Fn(&Op) -> Option<Window>) -> bool {
     let links = graph.nodes.iter().map(|node| node.shape.pixels() * window(&node.op).map_or(0, Window::taps));
     values > MOST_VALUES || links.sum::<usize>() > MOST_LINKS
 }

@@ -185,7 +185,11 @@ fn by_output<Op>(graph: &Graph<Op>, frames: &[f32]) -> Vec<Vec<f32>> {
 impl Trial {
     fn new(calibration: &Calibration, data: Dataset, held_out: bool, drawn: usize) -> Self {
         let (model, network) = (calibration.model, infer::Float::new(calibration.model));
-        let peaks = network.survey(&data, &first_sums(model)).peaks;
+        // Only the first few layers tell whether a frame is far out.
+        let (watched, mut head) = (first_sums(model), crate::float::Model::with_inputs(model.inputs.clone()));
+        let is_needed = |(tensor, _): &(_, _)| watched.iter().any(|last| tensor <= last);
+        head.nodes = model.layers().take_while(is_needed).map(|(_, node)| node.clone()).collect();
+        let peaks = infer::Float::new(&head).survey(&data, &watched).peaks;
         let is_far = |frame| calibration.frames.as_ref().is_some_and(|frames| frames.excess(&peaks, frame) > 1.0);
         let far = (0..data.frames()).map(is_far).collect();
         Self { expected: by_output(model, &network.outputs(&data)), data, far, held_out, drawn }
