@@ -74,8 +74,8 @@ impl Hardware {
     }
 
     /// The integer reference's tensors for one frame, and then the winning class if the design gives that.
-    pub(crate) fn expected(&self, engine: &infer::Fixed<'_>, frame: &[i32]) -> Vec<Vec<i32>> {
-        let mut tensors = engine.trace(frame);
+    pub(crate) fn expected(&self, traces: &infer::Traces<'_>, frame: usize) -> Vec<Vec<i32>> {
+        let mut tensors = traces.get(frame);
         if self.gives_class() {
             let scores = &tensors[tensors.len() - 1];
             tensors.push(vec![infer::predictions(scores, scores.len())[0] as i32]);
@@ -191,9 +191,10 @@ pub(crate) fn check_before_training(spec: &Spec, progress: &dyn Progress) -> Res
 /// benches replay the first frames of `test`.
 pub fn files(plan: &Plan, hardware: &Hardware, model: &Model, test: &Dataset) -> Result<Files> {
     let engine = infer::Fixed::new(model);
+    let traces = infer::Traces::new(&engine, test);
     let example = |frame| {
         let input = model.encode(&test.frame(frame));
-        let mut tensors = hardware.expected(&engine, &input);
+        let mut tensors = hardware.expected(&traces, frame);
         let class = hardware.gives_class().then(|| tensors.pop()).flatten();
         Example { output: class.unwrap_or_else(|| model.graph.output_of(&tensors)), input }
     };

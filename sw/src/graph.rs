@@ -112,6 +112,9 @@ pub struct Graph<Op> {
     pub inputs: Vec<Input>,
     pub nodes: Vec<Node<Op>>,
     pub outputs: Vec<Output>,
+    /// Whether frames are consecutive pieces of one [signal](crate::signal). The references give its first frame.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continuous: bool,
 }
 
 /// One shape for several: their own if there is one, and otherwise a vector of all their elements.
@@ -139,7 +142,7 @@ impl<Op> Graph<Op> {
     /// A graph with one output, named `output`, which is whichever tensor was added last. Set `outputs` for others.
     pub fn with_inputs(inputs: Vec<Input>) -> Self {
         let outputs = vec![Output { name: "output".into(), tensor: Tensor(inputs.len() - 1) }];
-        Self { inputs, nodes: Vec::new(), outputs }
+        Self { inputs, nodes: Vec::new(), outputs, continuous: false }
     }
 
     /// Appends a node and returns its output.

@@ -13,6 +13,7 @@ pub mod quantise;
 #[cfg(any(test, feature = "random"))]
 pub mod random;
 pub mod sensor;
+pub mod signal;
 pub mod store;
 mod tflite;
 pub mod train;

@@ -29,7 +29,7 @@ fn request(seed: u64) -> Request {
 }
 
 /// The plan for a seed's request, whose budget grows if the model needs more.
-fn planned(model: &Model, seed: u64) -> Result<(Request, Plan), Error> {
+pub fn planned(model: &Model, seed: u64) -> Result<(Request, Plan), Error> {
     let mut request = request(seed);
     let planned = plan(model, &request).or_else(|error| {
         let Error::TooFewMultipliers { needed, .. } = error else { return Err(error) };

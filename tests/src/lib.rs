@@ -3,6 +3,7 @@
 #![cfg(test)]
 
 mod circuits;
+mod continuous;
 mod emitted;
 mod framing;
 mod loadable;

@@ -25,6 +25,10 @@ A short line or frame of video is filled up with zeros, and still gives an outpu
 are dropped, and the next `tuser` starts a frame afresh.
 ";
 
+const CONTINUOUS: &str = "\
+Frames are consecutive pieces of one signal. Layers keep their history from each to the next, and only reset clears it.
+";
+
 pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> String {
     let design = &plan.design;
     let (graph, streams) = (&model.graph, StreamPort::all(design));
@@ -63,7 +67,7 @@ pub(super) fn datasheet(plan: &Plan, model: &Model, classes: &[String]) -> Strin
             ("top", &design.top()),
             ("several", &if streams.len() > 2 { SEVERAL_PORTS } else { "" }),
             ("reset", &reset(plan)),
-            ("framing", &framing(plan, &streams)),
+            ("framing", &(framing(plan, &streams) + if graph.continuous { CONTINUOUS } else { "" })),
             ("streams", &rows),
             ("channels", &channel_tables),
             (

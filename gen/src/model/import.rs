@@ -41,7 +41,9 @@ pub fn import(spec: &Spec, file: &ModelFile, progress: &dyn Progress) -> Result<
     };
     let (train, test, provenance) = match (&spec.data, set_ranges.as_ref().or(own_ranges.as_ref())) {
         (Some(source), ranges) => {
-            let (train, test, provenance) = frames(source, &imported, ranges.is_none(), progress)?;
+            // Frames that are drawn out of a signal would have the wrong history.
+            let may_divide = ranges.is_none() && !spec.hardware.is_continuous();
+            let (train, test, provenance) = frames(source, &imported, may_divide, progress)?;
             (set_ranges.as_ref().map(random).or(train), test, provenance)
         }
         (None, Some(ranges)) => (None, random(ranges), Provenance::default()),

@@ -1,5 +1,6 @@
 //! From a spec to a scored network, in float and in fixed point.
 
+mod continuous;
 mod cost;
 mod fixed_point;
 mod frames;
@@ -186,7 +187,9 @@ pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> 
         Network::Model(model) => import::import(spec, model, progress)?,
     };
     network.softmax &= !add_softmax(spec, &mut network.float);
-    let (mut fixed, fidelity) = fixed_point::quantise(&network, &hosted::precision(spec, &network.float), progress)?;
+    let network = continuous::turn(spec, network)?;
+    let quantise = if network.float.continuous { continuous::quantise } else { fixed_point::quantise };
+    let (mut fixed, fidelity) = quantise(&network, &hosted::precision(spec, &network.float), progress)?;
     let of_test_set = || network.has_data.then(|| frames::input_ranges(&network.float, &network.test));
     let input_ranges = network.input_ranges().or_else(of_test_set).unwrap_or_default();
     let FloatNetwork {
@@ -194,6 +197,8 @@ pub fn make(spec: &Spec, checkpoint: Option<&Path>, progress: &dyn Progress) -> 
     } = network;
     let quantisation = quantise::measure(&float, &fixed, &test);
     fixed = for_hardware(fixed, &spec.hardware, Some(train.as_ref().unwrap_or(&test)))?;
+
+    assert_eq!(fixed.graph.continuous, float.continuous, "both models follow the signal, or neither");
 
     let outputs = || score::outputs(&float, &fixed, &test);
     let regression = test.targets.as_ref().map(|targets| {
@@ -242,7 +247,7 @@ pub fn stand_in(spec: &Spec) -> Result<fixed::Model> {
         Network::Model(model) => (import::read(model)?.model, model.range),
     };
     add_softmax(spec, &mut float);
-    for_hardware(stand_in_for(&float, range, &spec.precision)?, &spec.hardware, None)
+    for_hardware(stand_in_for(&continuous::turned(spec, float)?, range, &spec.precision)?, &spec.hardware, None)
 }
 
 /// The changes to a fixed-point model that the `hardware` section calls for. A stand-in has no `frames`.
@@ -277,6 +282,7 @@ pub fn inputs(spec: &Spec) -> String {
         let digests = arrays.iter().map(|(name, bytes)| (name, fingerprint::of_bytes(bytes)));
         files.push(fingerprint::of(&Vec::from_iter(digests)));
     }
+    files.extend(spec.hardware.is_continuous().then(|| "continuous".into()));
     files.extend(spec.keep_softmax.then(|| "softmax".into()));
     files.extend(spec.data.iter().filter_map(|data| data.targets.as_ref()).map(fingerprint::of));
     let data = spec

@@ -76,6 +76,7 @@ impl<'a> Lowered<'a> {
         let requantiser = requantiser.map(|own| room.iter().fold(own, |own, room| room.requantiser(own)));
         let parts =
             Parts { room: room.map(|room| room.window), ..Parts::new(node, input, ranges[0], requantiser.clone()) };
+        let parts = parts.with_history(model.graph.continuous);
         let plain = |block: Block| vec![Way::from(block)];
         let streams = Vec::from_iter(node.inputs.iter().zip(&ranges).map(|(&tensor, &range)| {
             let shape = model.graph.shape(tensor);
@@ -92,6 +93,10 @@ impl<'a> Lowered<'a> {
             Op::Conv(FixedConv { groups, .. }) if *groups > 1 && [input.channels, output.channels] == [*groups; 2] => {
                 let weights = node.op.weights().to_vec();
                 ("depthwise conv", vec![parts.channelwise(Reduction::Weighted { weights, in_dsp: 0 })])
+            }
+            // A tile would hold a sample's output back until later samples have come.
+            Op::Conv(FixedConv { groups, .. }) if model.graph.continuous => {
+                ("conv", vec![parts.conv(input.channels, *groups)])
             }
             Op::Conv(FixedConv { groups, .. }) => ("conv", parts.conv(input.channels, *groups).with_tilings(ranges[0])),
             Op::Dense(_) => {
@@ -143,7 +148,7 @@ impl<'a> Lowered<'a> {
             }
             Op::ArgMax(op) => ("arg-max", rescaled(ArgMax { last: op.last, queue: 0 }.into())),
             Op::Recurrent(op) => {
-                let block = Block::from(recurrent(op));
+                let block = Block::from(recurrent(op, model.graph.continuous));
                 waiting_cycles = input.pixels() * block.pace(&streams).cycles_per_job;
                 (if op.cell == Cell::Lstm { "LSTM cells" } else { "GRU cells" }, rescaled(block))
             }
@@ -203,6 +208,7 @@ impl<'a> Parts<'a> {
             stride,
             dilation,
             padding: padding[0],
+            continuous: false,
         };
         let rows = axis(window.rows, input.height, node.shape.height);
         Self {
@@ -213,6 +219,11 @@ impl<'a> Parts<'a> {
             requantiser,
             room: None,
         }
+    }
+
+    /// On a continuous signal, the padding before the rows holds those of earlier frames.
+    fn with_history(self, is_continuous: bool) -> Self {
+        Self { rows: Axis { continuous: is_continuous && self.rows.padding > 0, ..self.rows }, ..self }
     }
 
     fn rescaler(&self) -> Option<Block> {
@@ -260,7 +271,7 @@ fn widened<T: Copy + Into<i64>>(numbers: &[T]) -> Vec<i64> {
     numbers.iter().map(|&number| number.into()).collect()
 }
 
-fn recurrent(op: &FixedRecurrent) -> Recurrent {
+fn recurrent(op: &FixedRecurrent, continuous: bool) -> Recurrent {
     Recurrent {
         kind: match op.cell {
             Cell::Lstm => CellKind::Lstm,
@@ -280,6 +291,7 @@ fn recurrent(op: &FixedRecurrent) -> Recurrent {
         memory_shift: op.memories.shift,
         limit: op.limit.into(),
         gives_memory: op.gives_memory,
+        continuous,
         lanes: 1,
         in_dsp: 0,
         queue: 0,

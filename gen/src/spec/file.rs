@@ -160,6 +160,8 @@ pub enum StreamKind {
     Frame,
     /// AXI4-Stream video: on a port that carries images, `tuser` starts each frame and `tlast` ends each line.
     Video,
+    /// Frames are consecutive pieces of one signal, and causal layers keep their history until reset.
+    Continuous,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

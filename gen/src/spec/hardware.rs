@@ -166,6 +166,11 @@ impl HardwareSettings {
         self.stream == Some(StreamKind::Video) || self.video_timing.is_some()
     }
 
+    /// Whether frames are consecutive pieces of one signal.
+    pub fn is_continuous(&self) -> bool {
+        self.stream == Some(StreamKind::Continuous)
+    }
+
     /// The chip that is named or described, or else the board's.
     pub fn target(&self) -> Option<Target> {
         let named = self.target.as_deref().or(self.board().map(|board| board.targets[0]));

@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod board;
 mod build;
+mod continuous;
 mod controls;
 mod data;
 mod formats;

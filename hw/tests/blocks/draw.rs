@@ -65,7 +65,7 @@ pub fn axis(most: usize) -> impl Strategy<Value = Axis> + Clone {
     (1..=most, 1..=7_usize, 1..=4_usize, 1..=3_usize, [0..=4_usize, 0..=4]).prop_map(
         |(input, taps, stride, dilation, [padding, after])| {
             let outputs = (padding + input + after).saturating_sub((taps - 1) * dilation + 1) / stride + 1;
-            Axis { input, outputs, taps, stride, dilation, padding }
+            Axis { input, outputs, taps, stride, dilation, padding, continuous: false }
         },
     )
 }

@@ -33,6 +33,7 @@ fn recurrent() -> impl Strategy<Value = (Vec<Stream>, Recurrent)> {
                 memory_shift: fraction - 3,
                 limit: 3 * one / 2,
                 gives_memory: gives_memory && is_lstm,
+                continuous: false,
                 lanes: lanes.min(units),
                 in_dsp,
                 queue: 0,

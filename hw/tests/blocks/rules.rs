@@ -8,7 +8,7 @@ use hw::blocks::{
 use hw::circuit::{Builder, Range};
 use hw::hdl::Circuit;
 
-const AXIS: Axis = Axis { input: 4, outputs: 2, taps: 3, stride: 1, dilation: 1, padding: 0 };
+const AXIS: Axis = Axis { input: 4, outputs: 2, taps: 3, ..Axis::POINT };
 
 fn input() -> Stream {
     Stream { pixels: 16, channels: 6, lanes: 2, range: Range::new(0, 255) }

@@ -18,7 +18,7 @@ impl Model {
         };
         let inputs = old.inputs.len();
         let mut model = Self {
-            graph: Graph::with_inputs(old.inputs.clone()),
+            graph: Graph { continuous: old.continuous, ..Graph::with_inputs(old.inputs.clone()) },
             formats: self.formats[..inputs].to_vec(),
             float_tensors: self.float_tensors[..inputs].to_vec(),
             ..self.clone()

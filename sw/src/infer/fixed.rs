@@ -8,6 +8,7 @@ use crate::fixed::{Encoding, Model, Op, Requantise};
 use crate::graph::{Graph, Node, Tensor};
 use crate::kernels::{Buffer, Channels, Integers, Level, Links, NarrowRescale, Packing, Product};
 use crate::ops::{FixedConv, FixedMaxPool, SumPool};
+use crate::signal::Signal;
 use std::ops::Range;
 
 /// Every op that sums is a product: pools and adds have a weight of 1 on each channel.
@@ -136,7 +137,7 @@ impl FixedKernel {
 
 /// A fixed-point model, ready to run.
 pub struct Fixed<'a> {
-    model: &'a Model,
+    pub(super) model: &'a Model,
     level: Level,
     codes: Vec<Codes>,
     stages: Vec<FixedKernel>,
@@ -178,6 +179,9 @@ impl<'a> Fixed<'a> {
 
     /// The codes of the output frames of all frames, back to back.
     pub fn outputs(&self, data: &Dataset) -> Vec<i32> {
+        if self.model.graph.continuous {
+            return Signal::new(self.model).outputs(data.frames(), |frame| self.model.encode(&data.frame(frame)));
+        }
         self.output_frames(data.frames(), self.encoder(data))
     }
 
@@ -186,7 +190,7 @@ impl<'a> Fixed<'a> {
         self.model.decode(&self.outputs(data))
     }
 
-    /// By tensor, the inputs first: its codes for `frames`, back to back.
+    /// By tensor, the inputs first: its codes for `frames`, back to back. Each frame runs with no history.
     pub fn tensors(&self, data: &Dataset, frames: Range<usize>) -> Vec<Vec<i32>> {
         self.all_tensors(frames, self.encoder(data))
     }

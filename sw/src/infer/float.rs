@@ -9,6 +9,7 @@ use crate::float::{Model, Op};
 use crate::graph::{Node, Shape, Tensor};
 use crate::kernels::{Buffer, Channels, Finish, Level, Line, Links, Mix, Packing, Pointwise, Product, Reals};
 use crate::ops::{Affine, Conv, Dense, Filters, MaxPool};
+use crate::signal::Signal;
 use std::ops::Range;
 
 enum FloatKernel {
@@ -107,10 +108,13 @@ impl<'a> Float<'a> {
 
     /// The output frames of all frames, back to back.
     pub fn outputs(&self, data: &Dataset) -> Vec<f32> {
+        if self.model.continuous {
+            return Signal::new(self.model).outputs(data.frames(), |frame| data.frame(frame));
+        }
         self.output_frames(data.frames(), |index, frame| data.read(index, frame))
     }
 
-    /// By tensor, the inputs first: its values for `frames`, back to back.
+    /// By tensor, the inputs first: its values for `frames`, back to back. Each frame runs with no history.
     pub fn tensors(&self, data: &Dataset, frames: Range<usize>) -> Vec<Vec<f32>> {
         self.all_tensors(frames, |index, frame| data.read(index, frame))
     }

@@ -11,10 +11,12 @@ mod survey;
 #[cfg(test)]
 mod tests;
 mod tiles;
+mod traces;
 
 pub use fixed::Fixed;
 pub use float::Float;
 pub use survey::{Extreme, Survey};
+pub use traces::Traces;
 
 /// The first of the highest scores.
 pub(crate) fn winner<T: PartialOrd>(scores: &[T]) -> usize {

@@ -61,6 +61,11 @@ impl Gather {
         self.pixels().flat_map(|pixel| self.channels.iter().map(move |&channel| pixel + channel as usize))
     }
 
+    /// Whether it only drops elements at the end.
+    pub(crate) fn is_prefix(&self) -> bool {
+        self.sources().enumerate().all(|(at, source)| at == source)
+    }
+
     fn axes(&self) -> [&[u32]; 3] {
         [&self.rows, &self.columns, &self.channels]
     }

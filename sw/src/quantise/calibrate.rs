@@ -242,7 +242,8 @@ impl<'a> Calibration<'a> {
 
     pub fn lower(&self, precision: &Precision, changes: &[Change]) -> Result<Lowered, Error> {
         precision.check(self.model)?;
-        let lowered = Lowering::run(self, Widths { stages: &self.stages, precision, changes });
+        let mut lowered = Lowering::run(self, Widths { stages: &self.stages, precision, changes });
+        lowered.model.graph.continuous = self.model.continuous;
         lowered.model.validate()?;
         Ok(lowered)
     }

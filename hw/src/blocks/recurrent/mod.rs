@@ -69,6 +69,9 @@ pub struct Recurrent {
     pub limit: i64,
     /// Whether each unit's memory leaves too, in a second lane.
     pub gives_memory: bool,
+    /// Whether each frame goes on from the state of the one before. Only reset then clears it.
+    #[serde(default)]
+    pub continuous: bool,
     /// The weights that are multiplied in one cycle.
     pub lanes: usize,
     /// How many of the multipliers are DSP blocks. The cell's own come last, and all together.
@@ -180,6 +183,7 @@ impl Contract for Recurrent {
         equals("the number of biases", self.biases.len(), self.rows())?;
         equals("the input's channels", inputs[0].channels, self.rows())?;
         inputs.iter().try_for_each(|input| equals("each input's lanes", input.lanes, 1))?;
+        require(!self.continuous || inputs.len() == 1, "a continuous cell takes no first state")?;
         for state in &inputs[1..] {
             equals("the number of inputs", inputs.len(), 2 + usize::from(is_lstm))?;
             equals("a first state's elements", state.elements(), self.units)?;
@@ -238,7 +242,12 @@ impl Contract for Recurrent {
         let folds = self.units.div_ceil(self.lanes);
         b.stage(START);
         let [room, start, running, loading, later_phase] = [(); 5].map(|()| b.wire(Range::BIT));
-        let next_is_first = b.counter("next_step", streams[0].pixels, start).value.equals(0).register("next_is_first");
+        let next_is_first = if self.continuous {
+            let fresh = b.register("next_is_first", Range::BIT, Some(1));
+            fresh.set_if(start, 0)
+        } else {
+            b.counter("next_step", streams[0].pixels, start).value.equals(0).register("next_is_first")
+        };
         let first = next_is_first.register_if("first_step", start);
         let bank = b.counter("bank", 2, start).value;
         // While a step does not read its input, the next one's goes on arriving.

@@ -14,7 +14,7 @@
 
 mod sequencer;
 
-use super::rule::{Invalid, equals, positive};
+use super::rule::{Invalid, equals, positive, require};
 use super::{Job, Jobs, Prices, Stream};
 use crate::circuit::Net;
 use serde::{Deserialize, Serialize};
@@ -29,11 +29,16 @@ pub struct Axis {
     pub dilation: usize,
     /// The padding before the first element.
     pub padding: usize,
+    /// For the rows: whether frames are pieces of one signal. The padding then holds the rows of earlier frames, which
+    /// are still in the ring, and the fill only where there have been none since reset.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continuous: bool,
 }
 
 impl Axis {
     /// An axis of one element.
-    pub const POINT: Self = Self { input: 1, outputs: 1, taps: 1, stride: 1, dilation: 1, padding: 0 };
+    pub const POINT: Self =
+        Self { input: 1, outputs: 1, taps: 1, stride: 1, dilation: 1, padding: 0, continuous: false };
 
     /// Checks the two axes of a window on `input`.
     pub(super) fn check_both(rows: Self, columns: Self, input: Stream) -> Result<(), Invalid> {
@@ -41,6 +46,12 @@ impl Axis {
             positive([("outputs", outputs), ("taps", taps), ("stride", stride), ("dilation", dilation)])
                 .map_err(|invalid| invalid.within(name))?;
         }
+        let is_causal = (rows.outputs - 1) * rows.stride + rows.span() <= rows.padding + rows.input
+            && rows.input.is_multiple_of(rows.stride)
+            && rows.outputs >= rows.input / rows.stride;
+        let rule =
+            "only the rows can be continuous, in whole strides, with an output for each and no padding after them";
+        require(!columns.continuous && (!rows.continuous || is_causal), rule)?;
         equals("rows.input times columns.input", rows.input * columns.input, input.pixels)
     }
 
@@ -59,8 +70,16 @@ impl Axis {
 
     /// The positions at which the element `offset` into the window is not padding.
     fn inside(self, offset: usize) -> std::ops::Range<usize> {
-        let first = |index: usize| index.saturating_sub(offset).div_ceil(self.stride).min(self.outputs);
-        first(self.padding)..first(self.padding + self.input)
+        let first = |index: usize| index.saturating_sub(offset).div_ceil(self.stride);
+        if self.continuous {
+            return first(self.padding)..self.settled() + 1;
+        }
+        first(self.padding).min(self.outputs)..first(self.padding + self.input).min(self.outputs)
+    }
+
+    /// For a continuous axis: a position since reset from which no window meets the fill again.
+    fn settled(self) -> usize {
+        self.padding.div_ceil(self.stride) + self.outputs - self.input / self.stride
     }
 }
 

@@ -101,7 +101,7 @@ impl Scan {
         let (start, (read, repeat)) = (start.at_cycle(0), self.program_counter(reading.active.at_cycle(1)));
         let base = (current.low_bits(depth.ilog2()) + repeat).low_bits(depth.ilog2()).named("base");
         let between = between.at_cycle(0);
-        let mut rows = Border::new("rows", self.rows, row.value, between);
+        let mut rows = Border::new("rows", self.rows, self.row_position(row, advance & column.last), between);
         let mut columns = Border::new("columns", self.columns, column.value, between);
         b.stage(
             "Whether the window's rows and columns lie in the frame. Taps that meet the padding alike share a test.",
@@ -126,6 +126,18 @@ impl Scan {
             b.each("lane", word, |lane| inside.select(lane, fill).within(stream.range).register("word"))
         });
         Windows { start: start.register_flag("started"), claim: start & emits, ports }
+    }
+
+    /// The next position's row: in its frame, or for a continuous signal since reset, until that no longer matters.
+    fn row_position<'b>(&self, row: Counter<'b>, row_ends: Net<'b>) -> Net<'b> {
+        let (b, rows) = (row_ends.builder(), self.rows);
+        if !rows.continuous {
+            return row.value;
+        }
+        let position = b.register("rows_since_reset", Range::below(rows.settled() + 1), Some(0));
+        let step = row.last.select(1 + (rows.input / rows.stride) as i64 - rows.outputs as i64, 1);
+        position.set_if(row_ends & !position.equals(rows.settled() as i64), *position + step);
+        *position
     }
 
     fn part_reads(&self) -> usize {

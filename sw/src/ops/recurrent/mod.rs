@@ -102,11 +102,11 @@ impl Sizes {
         require(gives, "the output must be the states of each step")
     }
 
-    /// The output frame, in plain loops.
-    fn run<T: Copy, A: Arithmetic<Vector = Vec<T>>>(self, mut arithmetic: A, elements: usize) -> Vec<T> {
-        let steps = self.cell.run(&mut arithmetic, elements / (self.cell.gates() * self.units));
+    /// The output frame, in plain loops, and the last states.
+    fn run<T: Copy, A: Arithmetic<Vector = Vec<T>>>(self, mut arithmetic: A, elements: usize) -> (Vec<T>, Vec<Vec<T>>) {
+        let mut steps = self.cell.run(&mut arithmetic, elements / (self.cell.gates() * self.units));
         let unit = |at: usize| steps[at / self.units][..self.given()].iter().map(move |state| state[at % self.units]);
-        (0..steps.len() * self.units).flat_map(unit).collect()
+        ((0..steps.len() * self.units).flat_map(unit).collect(), steps.pop().unwrap_or_default())
     }
 }
 
@@ -114,11 +114,28 @@ impl Recurrent {
     fn sizes(&self) -> Sizes {
         Sizes::new(self.cell, self.filters.bias.len(), self.gives_memory)
     }
+
+    /// The outputs for any number of `steps`, from `states`, which it moves on. With none, they start at zero.
+    pub(crate) fn resume(&self, steps: &[f32], states: &mut Vec<Vec<f32>>) -> Vec<f32> {
+        let inputs = Vec::from_iter([steps].into_iter().chain(states.iter().map(Vec::as_slice)));
+        let outputs;
+        (outputs, *states) = self.sizes().run(Applied(self, &inputs), steps.len());
+        outputs
+    }
 }
 
 impl FixedRecurrent {
     fn sizes(&self) -> Sizes {
         Sizes::new(self.cell, self.biases.len(), self.gives_memory)
+    }
+
+    /// As [`Recurrent::resume`]. It gives the codes, and keeps the states as they are before requantising.
+    pub(crate) fn resume(&self, steps: &[i32], states: &mut Vec<Vec<i32>>) -> Vec<i32> {
+        let inputs = Vec::from_iter([steps].into_iter().chain(states.iter().map(Vec::as_slice)));
+        let (sums, last) = self.sizes().run(Applied(self, &inputs), steps.len());
+        *states = last.into_iter().map(|state| state.into_iter().map(|code| code as i32).collect()).collect();
+        let channels = self.sizes().given() * self.sizes().units;
+        sums.into_iter().enumerate().map(|(at, sum)| self.requantise.apply(sum, 0, at % channels)).collect()
     }
 }
 
@@ -220,7 +237,7 @@ impl Operator for Recurrent {
     }
 
     fn evaluate(&self, inputs: &[&[f32]], _: Shapes) -> Vec<f32> {
-        self.sizes().run(Applied(self, inputs), inputs[0].len())
+        self.sizes().run(Applied(self, inputs), inputs[0].len()).0
     }
 
     fn lower(&self, lowering: &mut Lowering, tensor: Tensor) -> View {
@@ -255,7 +272,7 @@ impl FixedOperator for FixedRecurrent {
     }
 
     fn evaluate(&self, inputs: &[&[i32]], _: Shapes) -> Vec<i64> {
-        self.sizes().run(Applied(self, inputs), inputs[0].len())
+        self.sizes().run(Applied(self, inputs), inputs[0].len()).0
     }
 
     fn export(&self, layer: &mut FixedLayer) -> Frames {
