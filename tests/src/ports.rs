@@ -10,7 +10,7 @@ use hw::target::Target;
 use std::path::Path;
 use sw::fixed::{Encoding, Format, Model};
 use sw::graph::Shape;
-use systole::plan::{Plan, Ports, Request, is_image, plan};
+use systole::plan::{Loadable, Plan, Ports, Request, is_image, plan, rooms};
 use systole::spec::{Blanking, HardwareSettings, VideoTiming};
 
 /// Widths of 1 to 7 codes, video on every third seed, and Xilinx's own widths on every fifth.
@@ -179,6 +179,30 @@ fn video_recovers_at_the_next_start_of_frame() {
         |beats: &[Beat]| Vec::from_iter(beats.iter().flat_map(|&it| [vec![Some(it)], vec![None; pause]].concat()));
     let (outputs, error) = play(&mut circuit, &paced(&[beats(&[a]), whole.repeat(3)].concat()), false);
     assert_eq!((outputs, error), ([result(&[a]), result(&[&frame]).repeat(2)].concat(), true));
+}
+
+#[test]
+fn weights_still_load_after_a_camera_has_lost_frames() {
+    let (model, mut request) = filter();
+    request.loadable = Some(Loadable { rooms: rooms(&model).unwrap(), lanes: 1 });
+    let plan = plan(&model, &request).unwrap();
+    let (mut circuit, image) = (Circuit::new(&plan.design.elaborate()), plan.design.weight_image().unwrap());
+    let frame = Vec::from_iter((1..=24).map(|at| at * 97 % 256));
+    let (whole, result) = (beats(&Vec::from_iter(frame.chunks(6))), model.reference(&frame).pop().unwrap());
+    let pause = vec![None; plan.cycles_per_frame / 24];
+    let paced = |beats: &[Beat]| Vec::from_iter(beats.iter().flat_map(|&it| [&[Some(it)], &pause[..]].concat()));
+    circuit.reset(16);
+    for _ in 0..2 {
+        for (at, &byte) in image.iter().enumerate() {
+            let levels = [("tvalid", 1), ("tdata", byte.into()), ("tlast", (at + 1 == image.len()).into())];
+            levels.into_iter().for_each(|(port, level)| circuit.set(&format!("w_axis_{port}"), &[level]));
+            assert!((0..20).any(|_| (circuit.get("w_axis_tready") == [1], circuit.clock()).0), "byte {at} waits");
+        }
+        circuit.set("w_axis_tvalid", &[0]);
+        let stream = [vec![None; 20], paced(&[&whole[..6], &whole, &whole].concat())].concat();
+        let (outputs, error) = play(&mut circuit, &stream, false);
+        assert!(error && outputs.len() == 2 * result.len() && outputs.ends_with(&result), "{outputs:?}");
+    }
 }
 
 #[test]
