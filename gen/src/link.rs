@@ -125,10 +125,15 @@ impl<'a> Connection<'a> {
         let replies = self.transfer(&requests.join(&filler[..]), frames.len() * (length + CHECKSUM_BYTES))?;
         let replies = replies.chunks(length + CHECKSUM_BYTES).chain(std::iter::repeat(&[][..]));
         let codes = |((frame, request), reply): ((&Vec<u8>, &Vec<u8>), &[u8])| {
-            let values = self
-                .checked(frame, reply, length)
-                .map(Vec::from)
-                .or_else(|_| self.ask(request, frame, length, |_| Ok(())))?;
+            let values = match self.checked(frame, reply, length) {
+                Ok(values) => values.to_vec(),
+                Err(fault) if self.hardware.settings.is_continuous() => {
+                    return Err(Error::failed(format!("the board on {} {fault}", self.path.display())).help(
+                        "a frame sent again would enter the signal's history twice; reset the board, and start anew",
+                    ));
+                }
+                Err(_) => self.ask(request, frame, length, |_| Ok(()))?,
+            };
             Ok(values.chunks(output.element_bytes()).map(|bytes| code(bytes, output.signed)).collect())
         };
         frames.iter().zip(&requests).zip(replies).map(codes).collect()

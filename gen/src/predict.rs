@@ -101,7 +101,8 @@ fn on_board(
         }
         progress.advance(batch[0] + batch.len(), "");
     }
-    if hardware.counts_cycles {
+    // The frames that the board counts on would enter a signal's history.
+    if hardware.counts_cycles && !hardware.settings.is_continuous() {
         let (cycles, mhz) = (board.cycles_per_frame()?, hardware.clock_mhz);
         let rate = mhz * 1e6 / cycles;
         progress.note(&format!(

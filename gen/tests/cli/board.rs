@@ -1,11 +1,15 @@
 //! `predict --port` against the simulated board top, over a pseudo-terminal, and the boards' bitstreams.
 
-use crate::support::{Project, Run, SYSTOLE};
-use hw::board::{Board, Simulated};
+use crate::support::{Project, Run, SYSTOLE, noise};
+use hw::board::{Board, Simulated, protocol};
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
 use std::fs::File;
 use std::io::{Read, Write};
+use sw::float::{Model, Op};
+use sw::graph::Shape;
+use sw::ops::{Conv, Filters};
+use sw::window::{Axis, Window};
 use systole::folder::{Folder, Stage};
 use systole::hardware::Hardware;
 use systole::stages::{StoredModels, load_design};
@@ -73,13 +77,41 @@ fn a_board_takes_other_weights_over_its_line() {
 }
 
 #[test]
+fn a_continuous_signal_is_never_sent_twice() {
+    let project = Project::tiny();
+    project.write_frames("few.npz", 6);
+    let (shape, window) = (
+        Shape::new(4, 1, 4),
+        Window { rows: Axis { padding: [1, 0], ..Axis::valid(2, 1) }, columns: Axis::valid(1, 1) },
+    );
+    let filters = Filters { weights: (0..32).map(noise).collect(), bias: vec![0.0; 4], steps: None };
+    let mut model = Model::new(shape);
+    model.then("filter", shape, Op::Conv(Conv { window, groups: 1, filters }));
+    project.write("filter.onnx", sw::onnx::export_float(&model, &sw::onnx::Ports::channels_last(&model)));
+    let settings = "--set hardware.stream=continuous --set hardware.weights=loadable";
+    project
+        .run(&format!("build filter.onnx --data frames.npz -o out --board icebreaker --multipliers 1 {settings}"))
+        .succeeds();
+    project.run("predict out --data few.npz -o fixed.npy").succeeds();
+    predict_on_board(&project, "out", "out", |_| ()).succeeds();
+    assert_eq!(project.array("board.npy"), project.array("fixed.npy"));
+    let mut before = 0;
+    let first_pixels_flipped = |bytes: &mut [u8]| {
+        bytes
+            .iter_mut()
+            .for_each(|byte| *byte ^= u8::from(std::mem::replace(&mut before, *byte) == protocol::START) << 7)
+    };
+    predict_on_board(&project, "out", "out", first_pixels_flipped).fails(1, "history twice");
+}
+
+#[test]
 fn frames_go_to_a_board_without_waiting_for_each_reply() {
     let project = Project::tiny();
     project.write_frames("few.npz", 6);
     project.run("build tiny.yaml -o out --board icebreaker --multipliers 2 --frames 0").succeeds();
     let (mut starts, mut bursts, mut was_idle) = (0, 0, true);
     let count = |bytes: &mut [u8]| {
-        let found = bytes.iter().filter(|&&byte| byte == hw::board::protocol::START).count();
+        let found = bytes.iter().filter(|&&byte| byte == protocol::START).count();
         (starts, bursts) = (starts + found, bursts + usize::from(found > 0 && was_idle));
         was_idle = bytes.is_empty();
     };
@@ -131,7 +163,7 @@ fn each_board_gets_a_bitstream_that_meets_timing() {
     let frame: Vec<u8> = (0..16).map(|pixel| pixel * 13).collect();
     project.write(
         "out/synth/request.hex",
-        String::from_iter(hw::board::protocol::request(&frame).iter().map(|byte| format!("{byte:x}\n"))),
+        String::from_iter(protocol::request(&frame).iter().map(|byte| format!("{byte:x}\n"))),
     );
     project.write("out/synth/bench.v", BENCH);
     let printed = Run::of(project.command("sh").args(["-c", "cd out/synth && iverilog -s bench *.v && vvp -n a.out"]))
