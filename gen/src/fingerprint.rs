@@ -52,9 +52,16 @@ pub fn of_tree(root: &Path) -> String {
     of(&files.collect::<Vec<_>>())
 }
 
+static PROGRAM: std::sync::OnceLock<std::path::PathBuf> = std::sync::OnceLock::new();
+
+/// Names the file that holds this code, where that is a shared library. Stages that another file ran are run again.
+pub fn set_program(path: std::path::PathBuf) {
+    PROGRAM.get_or_init(|| path);
+}
+
 /// Changes whenever the program is rebuilt or upgraded.
 pub fn of_program() -> String {
-    let file = std::env::current_exe().and_then(std::fs::metadata).ok();
+    let file = PROGRAM.get().cloned().map_or_else(std::env::current_exe, Ok).and_then(std::fs::metadata).ok();
     of(&(env!("CARGO_PKG_VERSION"), file.as_ref().map(of_stamp)))
 }
 

@@ -28,7 +28,11 @@
 //! Data flows one way: [`spec`], [`model`], [`hardware`], [`predict`] and [`simulation`], [`report`]. The commands call
 //! the same functions through [`stages`], which keeps each result in a build [`folder`].
 
+// The commands use the library by its name, as any other caller does.
+extern crate self as systole;
+
 mod build;
+pub mod command;
 pub mod emit;
 pub mod error;
 pub mod export;
@@ -53,5 +57,6 @@ mod video;
 
 pub use build::Build;
 pub use error::{Error, Result};
+pub use fingerprint::set_program;
 pub use predict::Engine;
 pub use sw::data::{Arrays, Frames};

@@ -1,4 +1,4 @@
-//! The command line: a file for each command.
+//! The command line: a file for each command. The program and the Python package both run it. Nothing else here prints.
 
 mod build;
 pub mod console;
@@ -14,6 +14,8 @@ mod sweep;
 mod synth;
 
 use clap::{Parser, Subcommand};
+use std::ffi::OsString;
+use std::io::{IsTerminal, stderr};
 use systole::{Error, Result};
 
 /// From a small convolutional network to verified FPGA hardware.
@@ -60,8 +62,15 @@ enum Command {
     Completions(setup::Completions),
 }
 
-pub fn run() -> Result<()> {
-    let cli = Cli::parse();
+/// Runs the command, whose first argument is its own name, and returns its exit status. It exits at once on `--help`
+/// or on wrong usage.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let Err(error) = run(Cli::parse_from(arguments)) else { return 0 };
+    console::log(&error.render(stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none()));
+    error.status()
+}
+
+fn run(cli: Cli) -> Result<()> {
     if let Some(threads) = cli.threads {
         rayon::ThreadPoolBuilder::new().num_threads(threads.into()).build_global().map_err(Error::failed)?;
     }

@@ -93,15 +93,6 @@ pub struct HardwareOptions {
 
 impl HardwareOptions {
     pub fn apply(&self, document: &mut Document) -> Result<()> {
-        if self.target.is_some() || self.board.is_some() || self.fps.is_some() {
-            document.put("hardware.multipliers", Value::Null)?;
-        }
-        if self.board.is_some() {
-            document.put("hardware.target", Value::Null)?;
-        }
-        if self.board.is_some() || self.target.is_some() {
-            document.put("hardware.chip", Value::Null)?;
-        }
         let settings: [(_, Option<Value>); 5] = [
             ("multipliers", self.multipliers.map(Value::from)),
             ("target", self.target.clone().map(Value::from)),
@@ -109,8 +100,6 @@ impl HardwareOptions {
             ("frames_per_second", self.fps.map(|fps| fps.to_string().into())),
             ("clock_mhz", self.clock_mhz.map(|mhz| mhz.to_string().into())),
         ];
-        settings
-            .into_iter()
-            .try_for_each(|(key, value)| value.map_or(Ok(()), |value| document.put(&format!("hardware.{key}"), value)))
+        document.put_hardware(settings.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())
     }
 }

@@ -3,7 +3,7 @@
 use super::key::{Key, Mistake};
 use super::{Network, Spec, lenient, yaml};
 use crate::error::{At, Error, Result};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
@@ -106,6 +106,20 @@ impl Document {
         *key.make(&mut self.tree).filter(|_| !key.0.is_empty()).ok_or_else(absent)? = value;
         self.overridden.push(key);
         Ok(())
+    }
+
+    /// Sets keys of the `hardware` section. A chip or a rate takes the place of the spec's own way to size the design.
+    pub fn put_hardware(&mut self, settings: Map<String, Value>) -> Result<()> {
+        let replaces = |key: &str| match key {
+            "board" => &["multipliers", "target", "chip"][..],
+            "target" => &["multipliers", "chip"],
+            "chip" => &["multipliers", "target"],
+            "fps" | "frames_per_second" => &["multipliers"],
+            _ => &[],
+        };
+        let mut replaced = settings.iter().filter(|(_, value)| !value.is_null()).flat_map(|(key, _)| replaces(key));
+        replaced.try_for_each(|key| self.put(&format!("hardware.{key}"), Value::Null))?;
+        settings.into_iter().try_for_each(|(key, value)| self.put(&format!("hardware.{key}"), value))
     }
 
     /// Trains or calibrates on these frames, in place of the spec's own. A path starts from the current folder.

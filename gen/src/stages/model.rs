@@ -31,6 +31,12 @@ pub struct StoredModels {
 }
 
 impl StoredModels {
+    /// Fails if the folder's weights have been edited.
+    pub fn open(root: &Path) -> Result<Self> {
+        let folder = Folder::open(root)?;
+        super::check_unaltered(&folder, &[(Stage::Model, WEIGHTS)]).and_then(|()| Self::load(&folder))
+    }
+
     pub fn load(folder: &Folder) -> Result<Self> {
         let (summary, path) = (folder.required(Stage::Model)?, folder.path(Stage::Model, WEIGHTS));
         let (float, fixed) = sw::store::from_bytes(&fs::read(&path).at(&path)?)

@@ -1,8 +1,7 @@
 //! A build folder's outputs for the frames in a file.
 
+use super::StoredModels;
 use super::hardware::IMAGE;
-use super::model::WEIGHTS;
-use super::{StoredModels, check_unaltered};
 use crate::error::{At, Error, Result};
 use crate::folder::{Folder, Inputs, Stage};
 use crate::hardware::Hardware;
@@ -30,8 +29,7 @@ pub fn predict(
 ) -> Result<Prediction> {
     let folder = Folder::open(root)?;
     let destination = Inputs::frames(data).output(output, root)?;
-    check_unaltered(&folder, &[(Stage::Model, WEIGHTS)])?;
-    let stored = StoredModels::load(&folder)?;
+    let stored = StoredModels::open(root)?;
     let (outputs, is_npz) =
         (stored.float.outputs.len(), output.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("npz")));
     if outputs > 1 && !is_npz {

@@ -32,7 +32,7 @@ impl Arrays {
     }
 
     /// Adds an array, whose last axis varies fastest.
-    pub fn with<T: Element>(mut self, name: &str, dims: &[usize], values: &[T]) -> Result<Self, Error> {
+    pub fn with<T: Element>(self, name: &str, dims: &[usize], values: &[T]) -> Result<Self, Error> {
         let mut bytes = Vec::new();
         reading(&self.name, || {
             if dims.iter().try_fold(1_usize, |all, &dim| all.checked_mul(dim)) != Some(values.len()) {
@@ -40,8 +40,13 @@ impl Arrays {
             }
             Ok(write_npy(&mut bytes, dims, values)?)
         })?;
-        self.arrays.insert(name.into(), Arc::new(bytes));
-        Ok(self)
+        Ok(self.with_npy(name, bytes))
+    }
+
+    /// Adds the contents of a `.npy` file, which are checked when they are read.
+    pub fn with_npy(mut self, name: &str, file: Vec<u8>) -> Self {
+        self.arrays.insert(name.into(), Arc::new(file));
+        self
     }
 
     /// Each array's name, and its bytes as a `.npy` file.
