@@ -206,7 +206,10 @@ pub fn files(plan: &Plan, hardware: &Hardware, model: &Model, test: &Dataset) ->
 
 /// Frame rate against multipliers, from an eighth of the plan's to eight times as many.
 fn scaling(model: &Model, plan: &Plan) -> Result<Figure> {
-    let budgets = [1, 2, 4, 8, 16, 32, 64].map(|eighths| (plan.multipliers * eighths).div_ceil(8));
+    // Each budget takes a search, which lasts seconds for a million weights.
+    let is_large = model.graph.nodes.iter().map(|node| node.op.weights().len()).sum::<usize>() > 1 << 20;
+    let eighths: &[usize] = if is_large { &[2, 32] } else { &[1, 2, 4, 8, 16, 32, 64] };
+    let budgets = Vec::from_iter(eighths.iter().map(|eighths| (plan.multipliers * eighths).div_ceil(8)));
     let point =
         |(multipliers, cycles): (usize, usize)| (multipliers.max(1) as f64, plan.clock_mhz * 1e6 / cycles as f64);
     let others = plan::scaling(model, &budgets)?.into_iter().map(point);

@@ -71,8 +71,10 @@ impl Lowering<'_> {
         let mut path = path.take_while(|&at| at == tensor || stages.passes_scales(at));
         let known = path.find(|&at| stages.counterpart(at).is_some())?;
         let (count, ranges) = (stages.graph.shape(tensor).channels, self.calibration.channel_ranges(known));
+        // A class that calibration never met may yet be certain.
         let channel = |(at, (_, deviation)): (usize, (f64, f64))| {
-            (ranges[at..].iter().step_by(count).fold(ranges[at], |all, &range| union(all, range)), deviation)
+            let least = if stages.gives_probabilities(tensor) { [0.0, 1.0] } else { ranges[at] };
+            (ranges[at..].iter().step_by(count).fold(least, |all, &range| union(all, range)), deviation)
         };
         let deviations = ranges.len().is_multiple_of(count).then(|| moments(self.calibration.values(known), count))?;
         Some(deviations.into_iter().enumerate().map(channel).collect())

@@ -85,6 +85,14 @@ impl<'a> Stages<'a> {
         })
     }
 
+    /// Whether `tensor` is a softmax's output, as it is or moved about.
+    pub fn gives_probabilities(&self, tensor: Tensor) -> bool {
+        self.graph.node(tensor).filter(|node| node.op.tail.is_empty() && node.op.is_unscaled()).is_some_and(|node| {
+            let moves = node.op.head().keeps_format() && node.inputs.len() == 1;
+            *node.op.head == float::Op::Softmax || moves && self.gives_probabilities(node.inputs[0])
+        })
+    }
+
     /// The output port that the codes of `tensor` reach, if any. An affine map on the way changes only what they mean.
     pub fn port(&self, tensor: Tensor) -> Option<usize> {
         let last = self.onward(tensor, |stage| stage.head().keeps_format() || stage.is_affine()).last();

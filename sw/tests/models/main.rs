@@ -7,6 +7,7 @@ mod formats;
 mod onnx;
 mod ports;
 mod quantise;
+mod ranges;
 mod runtime;
 mod shared;
 mod store;

@@ -31,8 +31,18 @@ pub fn lower(layer: &Recurrent, lowering: &mut Lowering, tensor: Tensor) -> View
     let (step, zero) = (lowering.one_scale(node.inputs[0]), lowering.zero_code(node.inputs[0]));
     let weight_bits = lowering.take(lowering.widths.weights(tensor));
     let bits = lowering.take(lowering.widths.activations(tensor)).max(2 * GUARD_BITS);
-    let (fraction, index_fraction) =
-        ((bits + GUARD_BITS).min(MAX_BITS - 1), (bits - GUARD_BITS).min(MOST_INDEX_FRACTION));
+    let seen = |state: usize| {
+        let ranges = node.inputs.get(1 + state).map(|&first| lowering.calibration.channel_ranges(first));
+        ranges.map_or(0.0, |ranges| f64::from(magnitude(overall(ranges))))
+    };
+    // A step adds at most one to a memory.
+    let memory = (STATE_HEADROOM * seen(1) + node.shape.pixels() as f64).min(layer.limit.into());
+    let hidden = if seen(0) > 1.0 { STATE_HEADROOM * seen(0) } else { 1.0 };
+    let is_lstm = layer.cell == Cell::Lstm;
+    // A large state keeps its range, and gives up fraction bits for that.
+    let room = (LARGEST_STATE / if is_lstm { memory.max(hidden) } else { hidden }).log2() as u32;
+    let index_fraction = (bits - GUARD_BITS).min(MOST_INDEX_FRACTION);
+    let fraction = (bits + GUARD_BITS).min(MAX_BITS - 1).min(room.max(index_fraction));
     let one = f64::from(1 << fraction);
 
     let input_shift = (step.log2().floor() + f64::from(index_fraction + GUARD_BITS)).clamp(-MOST_SHIFT, MOST_SHIFT);
@@ -47,16 +57,8 @@ pub fn lower(layer: &Recurrent, lowering: &mut Lowering, tensor: Tensor) -> View
     // A tanh is within a thousandth of its ends beyond 4, and within a millionth beyond 8.
     let half = if bits <= 10 { 4 } else { 8 } << index_fraction;
     let gates = tanh(unit, GUARD_BITS, half, fraction);
-    let is_lstm = layer.cell == Cell::Lstm;
     let memories = if is_lstm { tanh(one.recip(), fraction - index_fraction, half, fraction) } else { Tanh::default() };
 
-    let seen = |state: usize| {
-        let ranges = node.inputs.get(1 + state).map(|&first| lowering.calibration.channel_ranges(first));
-        ranges.map_or(0.0, |ranges| f64::from(magnitude(overall(ranges))))
-    };
-    // A step adds at most one to a memory.
-    let memory = (STATE_HEADROOM * seen(1) + node.shape.pixels() as f64).min(layer.limit.into());
-    let hidden = if seen(0) > 1.0 { STATE_HEADROOM * seen(0) } else { 1.0 };
     let [hidden, memory] = [hidden, memory].map(|reach| {
         let high = (reach * one).round().clamp(1.0, LARGEST_STATE) as i32;
         Format { low: -high, high, scale: one.recip() as f32, zero_point: 0 }
