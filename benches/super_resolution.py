@@ -3,6 +3,7 @@
 
     super_resolution.py quality    its simulated hardware beside bicubic, on held-out photographs; needs scikit-image
     super_resolution.py speed      its training beside PyTorch's, in each of PyTorch's modes; needs torch
+    super_resolution.py cost       the same on one thread and in processor time, which a busy machine disturbs less
 
 SYSTOLE names a binary to use in place of the checkout's.
 """
@@ -11,6 +12,7 @@ import json
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -80,26 +82,31 @@ def quality() -> None:
         sys.exit("the hardware does not beat bicubic on every photograph")
 
 
-def speed() -> None:
+def speed(by_processor: bool) -> None:
     sys.path.append(str(ROOT / "benches/peers"))
     import enlarger
 
-    random, threads = np.random.default_rng(0), len(os.sched_getaffinity(0))
+    random, threads = np.random.default_rng(0), 1 if by_processor else len(os.sched_getaffinity(0))
     small = random.integers(0, 256, (100 * BATCH, SIDE, SIDE), np.uint8)
     np.savez("train", x=small, y=small.repeat(2, 1).repeat(2, 2) ^ random.integers(0, 32, (1, 2 * SIDE, 2 * SIDE), np.uint8))
     rates = []
     for seed in range(3):
-        run(f"train {SPEC} --data train.npz --set training.epochs=3 --set training.seed={seed} --threads {threads} -o out")
-        rates.append(json.loads(Path("out/report.json").read_text())["training"]["images_per_second"])
+        train = f"train {SPEC} --data train.npz --set training.seed={seed} --threads {threads} -o out --set training.epochs="
+        short = run(f"{train}3")
+        report = json.loads(Path("out/report.json").read_text())
+        rates.append(report["training"]["images_per_second"])
+        if by_processor:
+            # Ten further epochs, with their validation and their test.
+            rates[-1] = 10 * 0.9 * report["data"]["train_frames"] / (run(f"{train}13").cpu_seconds - short.cpu_seconds)
     print(f"| Batch {BATCH}, {threads} threads | Tiles a second | Systole's lead |\n|---|---|---|\n| Systole | {max(rates):,.0f} | |")
     for mode in enlarger.MODES:
-        rate = enlarger.tiles_per_second(mode, BATCH, SIDE, threads)
+        rate = enlarger.tiles_per_second(mode, BATCH, SIDE, threads, time.process_time if by_processor else time.perf_counter)
         print(f"| PyTorch, {mode} | {rate:,.0f} | {max(rates) / rate:.2f}x |", flush=True)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:] not in (["quality"], ["speed"]):
+    if sys.argv[1:] not in (["quality"], ["speed"], ["cost"]):
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        {"quality": quality, "speed": speed}[sys.argv[1]]()
+        quality() if sys.argv[1] == "quality" else speed(sys.argv[1] == "cost")

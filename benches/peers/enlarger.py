@@ -1,6 +1,7 @@
 """networks/super_resolution.yaml in PyTorch."""
 
 import time
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 MODES = ["f32", "bf16", "bf16, compiled", "f32, compiled"]
 
 
-def tiles_per_second(mode: str, batch: int, side: int, threads: int) -> float:
+def tiles_per_second(mode: str, batch: int, side: int, threads: int, clock: Callable[[], float] = time.perf_counter) -> float:
     """The best of three rounds of a second, on one batch that is already in memory, with its channels last."""
     torch.set_num_threads(threads)
     layers = [nn.Conv2d(1, 32, 5, padding=2), nn.ReLU(True), nn.Conv2d(32, 16, 3, padding=1), nn.ReLU(True)]
@@ -23,13 +24,13 @@ def tiles_per_second(mode: str, batch: int, side: int, threads: int) -> float:
     forward = torch.compile(loss) if "compiled" in mode else loss
 
     def rate(seconds: float) -> float:
-        steps, start = 0, time.perf_counter()
-        while time.perf_counter() - start < seconds:
+        steps, start = 0, clock()
+        while clock() - start < seconds:
             optimiser.zero_grad()
             torch.autograd.backward(forward(x, y))
             optimiser.step()
             steps += 1
-        return batch * steps / (time.perf_counter() - start)
+        return batch * steps / (clock() - start)
 
     rate(0.1)
     return max(rate(1.0) for _ in range(3))
