@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 ROOT = Path(__file__).resolve().parents[1]
-SYSTOLE = Path(os.environ.get("SYSTOLE", ROOT / "target/debug/systole")).resolve()
+SYSTOLE = Path(os.environ.get("SYSTOLE", ROOT / "target/release/systole")).resolve()
 RANDOM = np.random.default_rng(0)
 CLASSES = 5
 
@@ -105,7 +105,7 @@ ROWS: dict[str, Callable[[int], str]] = {
 
 def main() -> None:
     if "SYSTOLE" not in os.environ:
-        subprocess.run(["cargo", "build", "-q", "-p", "gen"], cwd=ROOT, check=True)
+        subprocess.run(["cargo", "build", "-q", "--release", "-p", "gen"], cwd=ROOT, check=True)
     print("| Command: small input | Wall s, small | large | CPU s, small | large | CPU ratio | Peak MB, small | large |")
     print("|---" * 8 + "|")
     with tempfile.TemporaryDirectory() as folder:

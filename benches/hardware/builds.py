@@ -55,8 +55,8 @@ def random_spec(seed: int, small: bool = False) -> tuple[str, int]:
 def binary() -> Path:
     if "SYSTOLE" in os.environ:
         return Path(os.environ["SYSTOLE"])
-    subprocess.run(["cargo", "build", "-q", "-p", "gen"], cwd=ROOT, check=True)
-    return ROOT / "target/debug/systole"
+    subprocess.run(["cargo", "build", "-q", "--release", "-p", "gen"], cwd=ROOT, check=True)
+    return ROOT / "target/release/systole"
 
 
 def systole(*arguments: object) -> None:

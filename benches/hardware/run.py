@@ -12,11 +12,11 @@ import json
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
-from builds import SHARED, Build, motion_spec, random_spec
-from netlist import netlist_mismatches
+from builds import SHARED, WORK, Build, motion_spec, random_spec, systole
 
 SMALL, FULL = [(3, 8), (3, 8), (3, 16), (3, 16)], [(5, 32), (5, 32), (3, 64), (3, 64)]
 
@@ -73,10 +73,29 @@ def ice40() -> None:
     routed(Build("small_ice40", motion_spec([(3, 4), (3, 4), (3, 8), (3, 8)], "target: ice40-up5k")))
 
 
-def mlperf(name: str, *hardware: object) -> None:
+def published(name: str, target: str, *hardware: object) -> Build:
     model = next(it for it in json.loads((SHARED / "models/manifest.json").read_text()) if it["name"] == name)
     options = ["--data", SHARED / model["data"], f"--input-scale={model['scale']}", f"--input-offset={model['offset']}"]
-    routed(Build(name, SHARED / f"models/{name}.onnx", *options, "--target", "ecp5-85k", *hardware))
+    return Build(name, SHARED / f"models/{name}.onnx", *options, "--target", target, *hardware)
+
+
+def filled() -> None:
+    """Each fills an ecp5-25k, and is routed as the judge does it."""
+    row("Design", "Cycles a frame", "Logic cells", "MHz", "Estimate", "Frames/s")
+    for name in ["mlperf_resnet8", "mlperf_dscnn", "tfc_2w2a", "mnist_lenet_ort_qdq", "mnist_lenet_poolfirst"]:
+        build = published(name, "ecp5-25k")
+        cycles, cells, mhz = build.judged_cycles(), build.ecp5_logic_cells(), build.design.route("ecp5-25k")
+        row(name, cycles, cells, f"{mhz:.1f}", build.hardware["fmax_mhz"], round(mhz * 1e6 / cycles))
+
+
+def tuned() -> None:
+    source, spec = WORK / "untuned.yaml", WORK / "small_tuned.yaml"
+    WORK.mkdir(parents=True, exist_ok=True)
+    source.write_text(motion_spec(SMALL, "target: ecp5-25k"))
+    start = time.perf_counter()
+    systole("tune", source, "--max-loss", 0.5, "-o", spec)
+    print(f"Tuning took {time.perf_counter() - start:.0f} s\n")
+    routed(Build("small_tuned", spec))
 
 
 def estimates() -> None:
@@ -91,13 +110,6 @@ def estimates() -> None:
         row(seed, target, *(synthesis[side][kind] for kind in kinds for side in ("estimate", "resources")))
 
 
-def netlists() -> None:
-    row("Synthesis", "Frames", "Mismatches")
-    for family, target in [("ecp5", "ecp5-25k, frames_per_second: 3000"), ("ice40", "ice40-up5k")]:
-        spec = motion_spec([(3, 4), (3, 4), (3, 8), (3, 8)], f"target: {target}", epochs=2, frames=860)
-        row(family, *netlist_mismatches(Build(f"netlist_{family}", spec), family))
-
-
 def nngen() -> None:
     subprocess.run([sys.executable, Path(__file__).with_name("nngen_small.py")], check=True)
 
@@ -108,10 +120,10 @@ PARTS: dict[str, Callable[[], None]] = {
     "packing": packing,
     "ecp5": ecp5,
     "ice40": ice40,
-    "resnet8": lambda: mlperf("mlperf_resnet8"),
-    "dscnn": lambda: mlperf("mlperf_dscnn", "--fps", 5000),
+    "resnet8": lambda: routed(published("mlperf_resnet8", "ecp5-85k")),
     "estimates": estimates,
-    "netlists": netlists,
+    "filled": filled,
+    "tuned": tuned,
     "nngen": nngen,
 }
 

@@ -66,11 +66,12 @@ impl Hardware {
         self.settings.output == Some(OutputKind::Class)
     }
 
-    /// The clock that the spec asks for, by itself or by a frame rate.
+    /// The clock that the spec asks for, by itself or by a frame rate or a latency.
     pub fn wanted_mhz(&self) -> Option<f64> {
         let by_rate = self.settings.frames_per_second.map(|rate| rate * self.cycles_per_frame as f64 / 1e6);
+        let by_latency = self.settings.latency_ns.map(|nanoseconds| 1e3 * self.latency_cycles as f64 / nanoseconds);
         let is_set = self.settings.clock_mhz.is_some() || self.settings.board.is_some() || self.video_timing.is_some();
-        is_set.then_some(self.clock_mhz).or(by_rate)
+        is_set.then_some(self.clock_mhz).or(by_rate.into_iter().chain(by_latency).reduce(f64::max))
     }
 
     /// The integer reference's tensors for one frame, and then the winning class if the design gives that.
@@ -86,9 +87,9 @@ impl Hardware {
 
 impl From<plan::Error> for Error {
     fn from(error: plan::Error) -> Self {
-        use plan::Error::{ClockTooFast, DoesNotFit, TooFewMultipliers, TooSlow};
+        use plan::Error::{ClockTooFast, DoesNotFit, TooFewMultipliers, TooLate, TooSlow};
         match error {
-            TooFewMultipliers { .. } | DoesNotFit { .. } | TooSlow { .. } | ClockTooFast { .. } => {
+            TooFewMultipliers { .. } | DoesNotFit { .. } | TooSlow { .. } | TooLate { .. } | ClockTooFast { .. } => {
                 Self::does_not_fit(error)
             }
             _ => Self::input(error),
@@ -107,8 +108,10 @@ pub fn plan(name: &str, model: &Model, settings: &HardwareSettings) -> Result<(P
         multipliers: settings.multipliers,
         target,
         frames_per_second: settings.frames_per_second,
+        latency_ns: settings.latency_ns,
         clock_mhz: settings.clock_mhz(),
         max_utilisation: settings.max_utilisation,
+        max_adder_graphs: settings.max_adder_graphs,
         reserved: bridge.unwrap_or_default(),
         layer_multipliers: settings.layers.iter().map(|(name, layer)| (name.clone(), layer.multipliers)).collect(),
         output_class: settings.output == Some(OutputKind::Class),

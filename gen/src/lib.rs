@@ -53,6 +53,7 @@ pub mod spec;
 pub mod stages;
 pub mod sweep;
 pub mod synth;
+pub mod tune;
 mod video;
 
 pub use build::Build;

@@ -9,6 +9,12 @@ use crate::hdl::address_bits;
 /// Yosys makes adders of narrower operands from LUTs.
 const NARROWEST_CARRY_CHAIN: u32 = 4;
 
+/// A net with so many loads stalls a whole pipeline. Its long wires delay those registers, and not the gates that read it.
+const WIDE_ENABLE: u32 = 512;
+
+/// The share of a long wire that each doubling of a net's readers in an adder graph adds.
+const SCATTER: f64 = 0.35;
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Estimate {
     /// What the longest path allows, and where that ends.
@@ -80,6 +86,8 @@ struct Paths<'m> {
     nets: Vec<(usize, Option<usize>)>,
     /// By net: the inputs of LUTs and flip-flops that each of its bits drives.
     loads: Vec<u32>,
+    /// By net: how many of its bits adders pick up, among bits of other nets.
+    gathered: Vec<u32>,
     arrivals: Vec<Option<Arrival>>,
     delays: Delays,
     lut_inputs: u32,
@@ -87,18 +95,22 @@ struct Paths<'m> {
 
 impl<'m> Paths<'m> {
     fn new(top: &'m Module, delays: Delays, lut_inputs: usize) -> Self {
-        let (parts, nets, loads, arrivals) = Default::default();
-        let mut paths = Self { parts, nets, loads, arrivals, delays, lut_inputs: lut_inputs as u32 };
+        let (parts, nets, loads, gathered, arrivals) = Default::default();
+        let mut paths = Self { parts, nets, loads, gathered, arrivals, delays, lut_inputs: lut_inputs as u32 };
         paths.add(top, "");
         (paths.loads, paths.arrivals) = (vec![0; paths.nets.len()], vec![None; paths.nets.len()]);
+        paths.gathered = paths.loads.clone();
         for net in 0..paths.nets.len() {
             let (module, first) = paths.part(net);
             let (own, op) = (module.nets[net - first].range.bits(), &module.nets[net - first].op);
-            for operand in op.operands().filter(|_| !is_wiring(op)) {
+            for operand in op.operands().filter(|_| !is_wiring(module, op)) {
                 let is_control =
                     matches!(*op, Op::Mux { select: it, .. } | Op::Register { enable: Some(it), .. } if it == operand);
                 let driver = paths.driver(first + operand);
                 paths.loads[driver] += if is_control { own } else { 1 };
+                if matches!(op, Op::Add(..) | Op::AddCarry(..)) && is_gathered(module, operand) {
+                    paths.count_gathered(first + operand, module.nets[operand].range.bits());
+                }
             }
         }
         paths
@@ -143,6 +155,24 @@ impl<'m> Paths<'m> {
         }
     }
 
+    /// Notes that an adder takes so many of a net's bits.
+    fn count_gathered(&mut self, net: usize, bits: u32) {
+        let net = self.driver(net);
+        let (module, first) = self.part(net);
+        match module.nets[net - first].op {
+            Op::Join { high, low, bits: split } => {
+                self.count_gathered(first + low, split.min(module.nets[low].range.bits()));
+                self.count_gathered(first + high, module.nets[high].range.bits());
+            }
+            Op::Copy(source) | Op::ShiftRight(source, _) | Op::Xor(source, _)
+                if is_wiring(module, &module.nets[net - first].op) =>
+            {
+                self.count_gathered(first + source, bits);
+            }
+            _ => self.gathered[net] += bits,
+        }
+    }
+
     /// The levels of LUTs that take in so many signals.
     fn levels(&self, signals: u32) -> f64 {
         if signals > 1 { f64::from((signals - 1).ilog(self.lut_inputs) + 1) } else { 0.0 }
@@ -163,8 +193,14 @@ impl<'m> Paths<'m> {
         }
         let mut arrival = self.work_out(net);
         // Logic that many inputs read keeps a LUT of its own.
-        if self.loads[net] > self.lut_inputs && arrival.signals > 0 {
+        if (self.lut_inputs + 1..WIDE_ENABLE).contains(&self.loads[net]) && arrival.signals > 0 {
             arrival = Arrival::settled(net, self.settled(&arrival) + self.fanout(self.loads[net]));
+        }
+        // The adders of a graph that read one net lie all over that graph.
+        let (module, first) = self.part(net);
+        let readers = self.gathered[net] / module.nets[net - first].range.bits();
+        if readers > 1 && arrival.signals > 0 {
+            arrival.time += self.delays.long_wire * f64::from(readers).log2() * SCATTER;
         }
         self.arrivals[net].insert(arrival).clone()
     }
@@ -192,7 +228,7 @@ impl<'m> Paths<'m> {
         let widest = operands.iter().filter(|it| it.0.signals > 0).map(|it| it.1).max().unwrap_or(0);
         let is_adder = matches!(definition.op, Op::Add(..) | Op::AddCarry(..) | Op::Subtract(..) | Op::Less(..));
         match definition.op {
-            ref op if is_wiring(op) => {
+            ref op if is_wiring(module, op) => {
                 let signals = operands.iter().map(|it| it.0.signals).max().unwrap_or(0);
                 Arrival { carry: latest(&|it| it.carry), signals, ..source(latest(&|it| it.time)) }
             }
@@ -244,7 +280,9 @@ impl<'m> Paths<'m> {
             }
             for (input, after, name) in ends {
                 let arrival = self.arrival(first + input);
-                let time = self.settled(&arrival) + after;
+                let loads = self.loads[self.driver(first + input)];
+                let spread = if loads >= WIDE_ENABLE { self.fanout(loads) + self.delays.long_wire } else { 0.0 };
+                let time = self.settled(&arrival) + after + spread;
                 if time > longest.0 {
                     longest = (time, name, layer);
                 }
@@ -254,6 +292,16 @@ impl<'m> Paths<'m> {
     }
 }
 
-fn is_wiring(op: &Op) -> bool {
-    matches!(op, Op::Copy(_) | Op::ShiftRight(..) | Op::Join { .. })
+/// The inversion of some bits of a word counts too: the logic that reads them takes it in.
+fn is_wiring(module: &Module, op: &Op) -> bool {
+    match *op {
+        Op::Xor(word, mask) => matches!(module.nets[mask].op, Op::Constant(0..)) && module.nets[word].range.bits() > 1,
+        _ => matches!(op, Op::Copy(_) | Op::ShiftRight(..) | Op::Join { .. }),
+    }
+}
+
+/// Whether a net is put together from the bits of others.
+fn is_gathered(module: &Module, net: NetId) -> bool {
+    let op = &module.nets[net].op;
+    is_wiring(module, op) && !matches!(op, Op::Copy(_) | Op::ShiftRight(..))
 }

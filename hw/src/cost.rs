@@ -2,6 +2,7 @@
 
 use crate::circuit::{Definition, MemoryStyle, Module, NetId, Op};
 use crate::design::Family;
+use crate::hdl::Inverting;
 use serde::{Deserialize, Serialize};
 use std::ops::Add;
 
@@ -100,6 +101,19 @@ impl PartCounts {
                 Op::Copy(source) if cones[source].len() == 1 => cones[id] = cones[source].clone(),
                 Op::Add(a, b) | Op::Subtract(a, b) | Op::AddCarry(a, b, _) | Op::Less(a, b) => {
                     self.adders += 1;
+                    // An inverter before a carry chain takes a LUT, unless the chain's own cells take it in.
+                    if let Some(Inverting { restart, .. }) = Inverting::of(module, id) {
+                        merged[b] |= restart.is_some();
+                    } else if lut_inputs <= 4 && bits(id) > 2 {
+                        let inverted = |net: NetId| match nets[net].op {
+                            Op::Xor(_, mask) if let Op::Constant(mask @ 0..) = nets[mask].op => {
+                                mask.count_ones() as usize
+                            }
+                            _ => 0,
+                        };
+                        // Readers of the same bit share its inverter.
+                        self.bus_luts += (inverted(a) + inverted(b)) * 2 / 3;
+                    }
                     self.adder_bits += bits(a).max(bits(b)) + usize::from(matches!(net.op, Op::AddCarry(..)));
                 }
                 Op::Equal(a, b) => self.control_luts += (bits(a) + bits(b) - 1).div_ceil(lut_inputs - 1),

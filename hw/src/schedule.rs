@@ -31,7 +31,10 @@ const MOST_JOBS_FOLLOWED: usize = 1 << 16;
 fn slowest(block: &Block, inputs: &[Stream], before: &[usize]) -> usize {
     let pace = block.pace(inputs);
     before.iter().copied().fold(
-        inputs.iter().map(|input| input.beats()).fold(pace.jobs.count * pace.cycles_per_job, usize::max),
+        inputs
+            .iter()
+            .map(|input| input.beats() * pace.cycles_per_beat)
+            .fold(pace.jobs.count * pace.cycles_per_job, usize::max),
         usize::max,
     )
 }

@@ -22,6 +22,13 @@ pub struct Weighted {
     /// Depthwise when this equals the input's channels.
     pub groups: usize,
     pub bits: Bits,
+    /// The share of the weights that quantisation-aware training prunes.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub sparsity: f32,
+}
+
+pub(crate) fn is_zero(value: &f32) -> bool {
+    *value == 0.0
 }
 
 /// A layer that can be trained. The trainer puts its own parameters in place of `W` and `N`.
@@ -47,7 +54,7 @@ pub enum Layer<W = Weighted, N = ()> {
 
 impl Layer {
     pub fn conv(window: Window, groups: usize, bits: Bits) -> Self {
-        Self::Weighted(Weighted { window: Some(window), groups, bits })
+        Self::Weighted(Weighted { window: Some(window), groups, bits, sparsity: 0.0 })
     }
 
     /// The layer that spreads each pixel of `from` over a block of so many rows and columns, and the shape that it gives.
@@ -63,6 +70,11 @@ impl Layer {
     }
 
     pub fn dense(bits: Bits) -> Self {
-        Self::Weighted(Weighted { window: None, groups: 1, bits })
+        Self::Weighted(Weighted { window: None, groups: 1, bits, sparsity: 0.0 })
+    }
+
+    /// The same layer, with this share of any weights pruned.
+    pub fn pruned(self, sparsity: f32) -> Self {
+        if let Self::Weighted(layer) = self { Self::Weighted(Weighted { sparsity, ..layer }) } else { self }
     }
 }

@@ -41,14 +41,34 @@ pub fn planned(model: &Model, seed: u64) -> Result<(Request, Plan), Error> {
 
 /// `seed` picks the request, the pipelines and the stalls.
 fn check(seed: u64, (model, frames): (Model, Vec<Vec<i32>>)) -> Result<(), TestCaseError> {
-    let (request, mut plan) = planned(&model, seed)?;
+    let (request, plan) = planned(&model, seed)?;
+    check_plan(seed, (model, frames), &request, plan)
+}
+
+/// The smallest design with a period of so many times the shortest.
+fn wired(model: &Model, slowness: usize) -> (Request, Plan) {
+    let at = |cycles: usize| {
+        let request =
+            Request { name: "net".into(), frames_per_second: Some(1e8 / cycles as f64 - 1e-3), ..Request::default() };
+        plan(model, &request).ok().map(|plan| (request, plan))
+    };
+    let shortest = (0..24).map(|power| 1 << power).find(|&cycles| at(cycles).is_some()).unwrap();
+    at(shortest * slowness).unwrap()
+}
+
+fn check_plan(
+    seed: u64,
+    (model, frames): (Model, Vec<Vec<i32>>),
+    request: &Request,
+    mut plan: Plan,
+) -> Result<(), TestCaseError> {
     // Some take another of the planner's depths, or a deeper one, for which the schedule must size the buffers again.
     let deeper = Pipeline { multiplier_cycles: 6, lookup_cycles: 4, adders_per_cycle: 1, extra_registers: true };
-    if let Some(pipeline) = Pipeline::DEPTHS.into_iter().chain([deeper]).nth(seed as usize % 10) {
+    if let Some(pipeline) = Pipeline::DEPTHS.into_iter().chain([deeper]).nth(seed as usize % 16) {
         plan.design.pipeline = pipeline;
         plan.design.size_buffers();
     }
-    prop_assert!(plan.multipliers <= request.multipliers.unwrap());
+    prop_assert!(plan.multipliers <= request.multipliers.unwrap_or(usize::MAX));
     let trace = |frame: &Vec<i32>| {
         let mut tensors = model.reference(frame);
         for output in model.graph.output_tensors().filter(|_| request.output_class) {
@@ -83,6 +103,13 @@ proptest! {
     #[test]
     fn random_circuits_equal_the_reference_at_the_planned_rate(sketch in sketches(4)) {
         check(sketch.seed, sketch.fixed(FRAMES))?;
+    }
+
+    #[test]
+    fn so_do_the_fastest_ones(sketch in sketches(3), slowness in prop_oneof![Just(1), 1..12_usize]) {
+        let network = sketch.fixed(FRAMES);
+        let (request, plan) = wired(&network.0, slowness);
+        check_plan(sketch.seed, network, &request, plan)?;
     }
 
     #[test]
@@ -137,6 +164,8 @@ fn features(plan: &Plan) -> Vec<&'static str> {
             features.push("comparator chain")
         }
         Block::Elementwise(block) => features.push(if block.serial { "serial rescaler" } else { "parallel rescaler" }),
+        Block::AdderGraph(graph) => features.push(if graph.steps > 1 { "digit-serial adders" } else { "adder graph" }),
+        Block::WideMaxPool(_) => features.push("several pixels in a beat"),
         Block::GlobalPool(_) => features.push("global pool"),
         Block::Untile(_) => features.push("tiles"),
         Block::Concat(_) => features.push("concat"),
@@ -158,5 +187,5 @@ fn features(plan: &Plan) -> Vec<&'static str> {
 fn the_random_networks_reach_every_kind_of_hardware() {
     let plans = (0..160).map(|seed| planned(&random_model(seed, 3).0, seed).unwrap().1);
     let reached: BTreeSet<_> = plans.flat_map(|plan| features(&plan)).collect();
-    assert_eq!(reached.len(), 24, "{reached:?}");
+    assert_eq!(reached.len(), 27, "{reached:?}");
 }

@@ -60,7 +60,12 @@ fn designs_share_no_file_or_module_name() {
     for design in ["a", "a_conv", "a_top", "small"] {
         for (path, text) in small(design).into_iter().filter(|(path, _)| path.starts_with("rtl/")) {
             let module = path.strip_prefix("rtl/").unwrap().strip_suffix(".v");
-            assert!(module.is_none_or(|module| text.contains(&format!("\nmodule {module}("))), "{path}");
+            assert!(
+                module.is_none_or(|module| ["(", " #("]
+                    .iter()
+                    .any(|ports| text.contains(&format!("\nmodule {module}{ports}")))),
+                "{path}"
+            );
             assert!(names.insert(path.to_lowercase()), "{path}");
         }
     }

@@ -14,3 +14,4 @@ mod ports;
 mod proofs;
 mod simulator;
 mod tools;
+mod wiring;

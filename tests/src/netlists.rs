@@ -46,7 +46,13 @@ fn synthesise(folder: &Path, family: Family, read_options: &str, top: &str, chec
     let script = format!(
         "read_verilog {read_options} *.v; {synth} -top {top}; {checks}; splitnets; write_verilog -noattr ../netlist.v"
     );
-    shell(folder, &format!("cd rtl && yosys -q -p '{script}{copies}'"));
+    // Icarus 11 fails on one unused model's `$error`, and on Gowin's path delays.
+    shell(
+        folder,
+        &format!(
+            "cd rtl && yosys -q -p \"{script}{copies}\" && sed -i '/unsupported COMB mode/d; /^\\s*specify/,/endspecify/d' ../models.v"
+        ),
+    );
 }
 
 const ICARUS: &str = "iverilog -g2012 -DNO_ICE40_DEFAULT_ASSIGNMENTS -DNO_INCLUDES -o bench";
@@ -60,22 +66,52 @@ fn a_netlist_with_its_primitives_gives_the_reference_under_stalls() {
             "t:MULT18X18D r:REG_INPUTA_CLK=CLK0 %i r:REG_OUTPUT_CLK=CLK0 %i",
             "t:DP16KD r:REGMODE_B=OUTREG %i",
         ),
-        ("ice40-up5k", "t:SB_MAC16 r:A_REG=1 %i r:B_REG=1 %i r:PIPELINE_16x16_MULT_REG1=1 %i", "t:SB_RAM40_4K"),
-        ("gw2a-18c", "t:MULT18X18 r:AREG=1 %i r:OUT_REG=1 %i", "t:SDPX9B r:READ_MODE=1 %i"),
+        (
+            "ice40-up5k",
+            "t:SB_MAC16 r:A_REG=1'b1 %i r:B_REG=1'b1 %i r:PIPELINE_16x16_MULT_REG1=1'b1 %i",
+            "t:SB_RAM40_4K",
+        ),
+        ("gw2a-18c", "t:MULT18X18 r:AREG=1'b1 %i r:OUT_REG=1'b1 %i", "t:SDPX9B r:READ_MODE=1'b1 %i"),
     ];
     for (target, dsp, ram) in cases {
+        let network = small_network(EXAMPLE_FRAMES);
+        let weighted = network.0.graph.nodes.iter().filter(|node| !node.op.weights().is_empty());
+        let layer_multipliers = weighted.map(|node| (node.name.clone(), 2)).collect();
         let request =
-            Request { name: "net".into(), multipliers: Some(5), target: Target::named(target), ..Request::default() };
-        let (plan, files) = emit(&small_network(EXAMPLE_FRAMES), &request);
+            Request { name: "net".into(), layer_multipliers, target: Target::named(target), ..Request::default() };
+        let (plan, files) = emit(&network, &request);
         let (folder, used) = (folder(files), plan.resources);
         assert!(used.dsp_blocks > 0 && used.block_rams > 0, "{target}");
         let checks =
             format!("select -assert-count {} {dsp}; select -assert-count {} {ram}", used.dsp_blocks, used.block_rams);
         synthesise(folder.path(), plan.design.placement.costed_family(), "", "net_top", &checks);
-        let run =
-            format!("{ICARUS} -s net_bench netlist.v models.v integration/net_bench.v && cd rtl && vvp -n ../bench");
-        let printed = shell(folder.path(), &run);
-        assert!(printed.contains("PASS: 4 frames"), "{target}: {printed}");
+        passes_its_bench(folder.path());
+    }
+}
+
+#[track_caller]
+fn passes_its_bench(folder: &Path) {
+    let run = format!("{ICARUS} -s net_bench netlist.v models.v integration/net_bench.v && cd rtl && vvp -n ../bench");
+    let printed = shell(folder, &run);
+    assert!(printed.contains("PASS: 4 frames"), "{printed}");
+}
+
+#[test]
+#[ignore = "needs Yosys and Icarus"]
+fn so_does_an_adder_graph_on_the_ecp5s_carry_cells() {
+    let model = crate::wiring::perceptron(5);
+    let frames =
+        (1..=EXAMPLE_FRAMES as i32).map(|frame| (0..12).map(|at| at * at * frame * 37 % 256).collect()).collect();
+    let network = (model, frames);
+    for cycles in [1, 4] {
+        let frames_per_second = Some(1e8 / f64::from(cycles));
+        let request =
+            Request { name: "net".into(), frames_per_second, target: Target::named("ecp5-25k"), ..Request::default() };
+        let (plan, files) = emit(&network, &request);
+        assert!(plan.multipliers == 0 && files.iter().any(|(_, text)| text.contains("CCU2C")));
+        let folder = folder(files);
+        synthesise(folder.path(), Family::Ecp5, "", "net_top", "select -assert-none t:MULT18X18D");
+        passes_its_bench(folder.path());
     }
 }
 

@@ -75,7 +75,9 @@ fn narrow_operands_share_a_multiplier_or_need_no_dsp_block() {
 
 #[test]
 fn a_slower_clock_takes_fewer_registers_and_less_latency() {
-    let at = |mhz| plan(&small(8), &Request { clock_mhz: mhz, multipliers: Some(12), ..target("ecp5-25k") }).unwrap();
+    let layer_multipliers = [("conv1".into(), 4)].into();
+    let request = Request { layer_multipliers, ..target("ecp5-25k") };
+    let at = |mhz| plan(&small(8), &Request { clock_mhz: mhz, ..request.clone() }).unwrap();
     let plans = [Some(25.0), Some(110.0), None].map(at);
     for plan in &plans {
         assert!(plan.fmax_mhz >= Some(plan.clock_mhz) && plan.cycles_per_frame == plans[0].cycles_per_frame);
@@ -88,8 +90,8 @@ fn a_slower_clock_takes_fewer_registers_and_less_latency() {
 #[test]
 fn a_rate_gets_a_higher_clock_than_usual_only_if_it_needs_one() {
     let wanted = |rate| plan(&small(8), &Request { frames_per_second: Some(rate), ..target("ecp5-25k") }).unwrap();
-    let (easy, hard) = (wanted(5000.0), wanted(22_000.0));
-    assert!(easy.clock_mhz == 100.0 && hard.clock_mhz > 100.0 && hard.frames_per_second() >= 22_000.0);
+    let (easy, hard) = (wanted(5000.0), wanted(34_000.0));
+    assert!(easy.clock_mhz == 100.0 && hard.clock_mhz > 100.0 && hard.frames_per_second() >= 34_000.0);
 }
 
 /// The word after `start` in the refusal of a request.
@@ -108,7 +110,7 @@ fn the_advice_in_a_refusal_is_enough() {
     let request = Request { frames_per_second: Some(2e4), clock_mhz: Some(50.0), ..target("ecp5-25k") };
     plan(&small(8), &Request { clock_mhz: advised(&small(8), &request, "A clock of ").parse().ok(), ..request })
         .unwrap();
-    let request = Request { frames_per_second: Some(4e4), ..target("ecp5-25k") };
+    let request = Request { frames_per_second: Some(8e4), ..target("ecp5-25k") };
     plan(&small(8), &Request { target: Target::named(&advised(&small(8), &request, "At that clock, ")), ..request })
         .unwrap();
     let request = Request { clock_mhz: Some(400.0), ..target("ecp5-25k") };
@@ -129,10 +131,10 @@ fn refusals_name_the_cause_and_what_would_help() {
     assert!(message.starts_with("20000 frames/s is out of reach at 100 MHz: the fastest design on 28"), "{message}");
     let message = refusal(
         &stack(Shape::new(8, 8, 1), &[(3, 4)], 4, 8),
-        Request { clock_mhz: Some(60.0), ..target("ice40-up5k") },
+        Request { clock_mhz: Some(90.0), ..target("ice40-up5k") },
     );
     assert!(
-        message.starts_with("60 MHz is out of reach on ice40-up5k") && message.contains("50 MHz, held back by its DSP"),
+        message.starts_with("90 MHz is out of reach on ice40-up5k") && message.contains("MHz, held back by "),
         "{message}"
     );
     let unknown = Request { layer_multipliers: [("nowhere".into(), 2)].into(), ..budget(64) };

@@ -52,6 +52,16 @@ fn simulate(
     run(py, watcher, move |progress| stages::simulate(&folder, &options, progress).map(drop))
 }
 
+#[pyfunction]
+fn tune(py: Python<'_>, request: Request, max_loss: f64, output: PathBuf, watcher: Watcher) -> PyResult<()> {
+    run(py, watcher, move |progress| {
+        systole::tune::check_output(&output)?;
+        let tuned = systole::tune::tune(&request.document()?, max_loss, progress)?;
+        progress.note(&tuned.summary());
+        tuned.write(&output).map(drop)
+    })
+}
+
 /// An output's name, its dimensions and its `f32` values.
 type Output<'py> = (String, Vec<usize>, Bound<'py, PyByteArray>);
 
@@ -93,7 +103,7 @@ fn set_program(path: PathBuf) {
 #[pymodule]
 mod _native {
     #[pymodule_export]
-    use super::{Network, build, command, plan, set_program, simulate};
+    use super::{Network, build, command, plan, set_program, simulate, tune};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -32,6 +32,7 @@ __all__ = [
     "plan",
     "predict",
     "simulate",
+    "tune",
 ]
 __version__ = _native.VERSION
 _native.set_program(_native.__file__)
@@ -162,6 +163,25 @@ def build(
     result = Build(output)
     result._scratch = scratch
     return result
+
+
+def tune(
+    source: PathLike | Mapping[str, Any],
+    data: Data | None = None,
+    output: PathLike = "tuned.yaml",
+    *,
+    max_loss: float = 0.5,
+    test: Data | None = None,
+    settings: Mapping[str, Any] | None = None,
+    progress: Progress = True,
+    **hardware: Any,
+) -> Path:
+    """Writes the spec of the fastest design that loses at most `max_loss` points of accuracy, and returns its path.
+
+    The other arguments are those of `build`. The spec holds no arrays, so give `build` the same ones.
+    """
+    _native.tune(request(source, data, test, settings, hardware), max_loss, Path(output), progress)
+    return Path(output)
 
 
 def predict(build: Build | PathLike, data: Data, **options: Any) -> Any:

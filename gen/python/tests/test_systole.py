@@ -78,6 +78,11 @@ def test_new_weights_go_into_an_old_design() -> None:
         assert ((old.folder / file).read_bytes() == (new.folder / file).read_bytes()) == is_same
 
 
+def test_a_tuned_spec_builds(tmp_path: Path) -> None:
+    spec = systole.tune(SPEC, (X, Y), tmp_path / "tuned.yaml", max_loss=10, target="ice40-up5k", progress=False)
+    assert systole.build(spec, (X, Y), frames=1, progress=False).report["hardware"]["target"] == "ice40-up5k"
+
+
 def test_hardware_arguments_replace_the_specs_own() -> None:
     spec = SPEC | {"hardware": {"multipliers": 2}}
     plan = systole.plan(spec, settings={"layers[0].conv.filters": 3})

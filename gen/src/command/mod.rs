@@ -12,6 +12,7 @@ mod setup;
 mod sim;
 mod sweep;
 mod synth;
+mod tune;
 
 use clap::{Parser, Subcommand};
 use std::ffi::OsString;
@@ -48,6 +49,8 @@ enum Command {
     Sim(sim::Args),
     /// Run Yosys and nextpnr on a build, or make a bitstream for a board
     Synth(synth::Args),
+    /// Find the widths and sparsity that give the fastest design for a chip, within a loss of accuracy
+    Tune(tune::Args),
     /// Train at each combination of some keys' values, for a table and plots
     Sweep(sweep::Args),
     /// Compare the sensor with no kernel, a blur, no memory and conventional sensors, in accuracy and cost
@@ -83,6 +86,7 @@ fn run(cli: Cli) -> Result<()> {
         Some(Command::Predict(args)) => predict::run(args),
         Some(Command::Sim(args)) => sim::run(args),
         Some(Command::Synth(args)) => synth::run(args),
+        Some(Command::Tune(args)) => tune::run(args),
         Some(Command::Sweep(args)) => sweep::run(args),
         Some(Command::Controls(args)) => controls::run(args),
         Some(Command::Fit(args)) => fit::run(args),

@@ -86,6 +86,9 @@ pub struct HardwareOptions {
     /// Plan the smallest design that reaches this many frames a second
     #[arg(long, value_name = "N")]
     fps: Option<f64>,
+    /// Plan the smallest design that gives a frame's result within this time
+    #[arg(long, value_name = "NS")]
+    latency_ns: Option<f64>,
     /// The clock to plan for
     #[arg(long, value_name = "MHZ")]
     clock_mhz: Option<f64>,
@@ -93,11 +96,12 @@ pub struct HardwareOptions {
 
 impl HardwareOptions {
     pub fn apply(&self, document: &mut Document) -> Result<()> {
-        let settings: [(_, Option<Value>); 5] = [
+        let settings: [(_, Option<Value>); 6] = [
             ("multipliers", self.multipliers.map(Value::from)),
             ("target", self.target.clone().map(Value::from)),
             ("board", self.board.clone().map(Value::from)),
             ("frames_per_second", self.fps.map(|fps| fps.to_string().into())),
+            ("latency_ns", self.latency_ns.map(|nanoseconds| nanoseconds.to_string().into())),
             ("clock_mhz", self.clock_mhz.map(|mhz| mhz.to_string().into())),
         ];
         document.put_hardware(settings.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect())

@@ -53,6 +53,7 @@ pub(super) fn quantise(
         sensor: None,
         training: None,
         files: Vec::new(),
+        validation: Vec::new(),
         ..*network
     };
     let (mut fixed, fidelity) = fixed_point::quantise(&long, precision, progress)?;

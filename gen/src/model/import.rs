@@ -77,6 +77,7 @@ pub fn import(spec: &Spec, file: &ModelFile, progress: &dyn Progress) -> Result<
         sensor: None,
         calibration,
         train,
+        validation: Vec::new(),
         test,
         provenance,
         has_data: spec.data.is_some(),

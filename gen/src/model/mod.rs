@@ -12,6 +12,7 @@ mod regression;
 mod score;
 mod sensing;
 mod train;
+mod validation;
 
 pub use cost::{Costs, macs};
 pub use fixed_point::Fidelity;
@@ -20,6 +21,7 @@ pub(crate) use regression::Squares;
 pub use regression::{Errors, Regression};
 pub use score::Accuracy;
 pub(crate) use sensing::Sensing;
+pub(crate) use validation::{Marks, Validation};
 
 use crate::error::{Error, Result};
 use crate::fingerprint;
@@ -138,6 +140,8 @@ struct FloatNetwork {
     calibration: Calibration,
     /// `None` where the test set calibrates too.
     train: Option<Dataset>,
+    /// The frames of `train` that training held out.
+    validation: Vec<usize>,
     test: Dataset,
     /// Whether the test frames are real.
     has_data: bool,

@@ -35,7 +35,16 @@ pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: 
         progress.note(&format!("Resumed an interrupted run after epoch {}", trained.resumed_epochs));
     }
 
-    let sw::train::Trained { model, history, images_per_second, quantisation_aware, fit, kernel, .. } = trained;
+    let sw::train::Trained {
+        model,
+        history,
+        images_per_second,
+        quantisation_aware,
+        fit,
+        kernel,
+        validation_frames,
+        ..
+    } = trained;
     let (sensor, kernel_files) = sensing.settle(kernel, &mut data, ["figures/kernel", "kernel_levels.csv"])?.unzip();
     sensor.iter().filter_map(|sensor| sensor.clip_timing()).for_each(|timing| progress.note(&timing));
     let files = [curves(&history, data.test.commonest_share()), kernel_files.unwrap_or_default()].concat();
@@ -46,6 +55,7 @@ pub fn train(spec: &Spec, layers: &Layers, checkpoint: Option<&Path>, progress: 
         float: model,
         calibration: Calibration::TrainingSet,
         train: Some(train),
+        validation: validation_frames,
         test,
         has_data: true,
         meanings: vec![if recipe.is_regression() {

@@ -40,6 +40,10 @@ impl Chain {
             let common = gcd(narrow, wide);
             let between = if self.keeps_up(common) { common } else { (wide / common * narrow).min(channels) };
             self.gearbox(between);
+        } else if wide > channels
+            && !(wide.is_multiple_of(narrow) && (narrow >= channels || channels.is_multiple_of(narrow)))
+        {
+            self.gearbox(if narrow < channels { channels } else { wide / gcd(narrow, wide) * narrow });
         }
         if from != lanes {
             self.gearbox(lanes);
@@ -61,6 +65,12 @@ impl Chain {
         if self.widened && (holds || self.stream.has_spare_lanes()) {
             self.push(Fifo { depth: 0 }.into());
         }
+    }
+
+    /// The fewest lanes that keep up, with part of a pixel in a beat or with a part of a `row` of pixels.
+    pub fn port_lanes(&self, row: usize) -> Option<usize> {
+        let pixels = || divisors(row).map(|pixels| pixels * self.stream.channels).find(|&lanes| self.keeps_up(lanes));
+        self.fewest_lanes(self.stream.channels).or_else(pixels)
     }
 
     /// The fewest lanes that divide `count` and keep up.

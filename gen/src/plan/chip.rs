@@ -16,9 +16,13 @@ const BLOCK_RAM_PRICES: [usize; 2] = [80, 350];
 /// A block RAM that saves fewer logic cells than this is not worth its long wires.
 const LEAST_CELLS_PER_BLOCK: usize = 64;
 
+/// A draft whose price is this many times the chip's logic and flip-flops is not worth elaborating.
+const HOPELESS: f64 = 2.0;
+
 /// The search ends once a design that fits is within this ratio of a period that does not.
 const PERIOD_TOLERANCE: f64 = 1.02;
 
+#[derive(Clone)]
 pub struct Chip {
     target: Target,
     pub room: Resources,
@@ -39,6 +43,13 @@ impl Chip {
         Self { target, room: room.zip(request.reserved, usize::saturating_sub) }
     }
 
+    /// This room, cut down to shut out a design whose `rough` estimate it held and whose `exact` one `whole` does not.
+    pub fn corrected(&self, rough: Resources, exact: Resources, whole: &Self) -> Self {
+        let scaled = whole.room.zip(rough, |room, rough| room * rough.max(1));
+        let limit = scaled.zip(exact, |scaled, exact| scaled.checked_div(exact).unwrap_or(usize::MAX));
+        Self { room: self.room.zip(limit, usize::min), ..*self }
+    }
+
     /// The drafts that are worth elaborating: the two with least logic, and the one that is most sparing with DSP blocks.
     fn shortlist(&self, drafter: &Drafter<'_>, cycles: usize, cells_per_block: usize) -> Vec<Draft> {
         let within = |draft: &Draft| drafter.request.multipliers.is_none_or(|budget| draft.multipliers() <= budget);
@@ -56,6 +67,8 @@ impl Chip {
         if let Some(others) = priced.get_mut(1..) {
             others.sort_by(|a, b| a.0.total_cmp(&b.0));
         }
+        let most = HOPELESS * (self.room.logic_cells + self.room.flip_flops) as f64;
+        priced.retain(|(cells, _)| *cells <= most || cycles == drafter.slowest());
         priced.into_iter().take(3).map(|(_, draft)| draft).collect()
     }
 
@@ -115,7 +128,8 @@ impl Chip {
 
     pub fn smallest(&self, drafter: &Drafter<'_>, pipeline: Pipeline) -> Result<Built, Error> {
         let built = self.lightest(drafter, drafter.slowest(), pipeline);
-        let built = built.expect("the slowest period is within any budget that holds");
+        let budget = drafter.request.multipliers.unwrap_or(0);
+        let built = built.ok_or_else(|| Error::TooFewMultipliers { budget, needed: drafter.fewest_multipliers() })?;
         if self.holds(&built) { Ok(built) } else { Err(self.refusal(&built)) }
     }
 

@@ -1,7 +1,7 @@
 //! A whole design for one frame period and one set of prices.
 
 use super::chain::Chain;
-use super::layer::Chosen;
+use super::layer::{Chosen, Kinds};
 use super::lower::{Lowered, range};
 use super::ports::Wishes;
 use super::{Error, Request};
@@ -26,7 +26,9 @@ pub struct Drafter<'a> {
     pub request: &'a Request,
     layers: Arc<[Lowered<'a>]>,
     ports: Wishes,
-    may_tile: bool,
+    kinds: Kinds,
+    /// Whether it describes each block's [stand-in](hw::blocks::Contract::stand_in), where there is one.
+    is_rough: bool,
     /// For a layer whose multipliers the user gave: the fewest cycles that they reach.
     pinned: Vec<Option<usize>>,
 }
@@ -46,6 +48,8 @@ pub struct Built {
     pub design: Design,
     pub module: Module,
     pub resources: Resources,
+    /// Whether it has stand-ins, and so computes something else.
+    pub is_rough: bool,
 }
 
 impl Built {
@@ -76,15 +80,17 @@ impl<'a> Drafter<'a> {
                 limit: MAX_PRODUCT_BITS,
             });
         }
-        let ports = Wishes::new(model, request)?;
-        let mut drafter = Self { model, request, ports, pinned: vec![None; layers.len()], layers, may_tile: true };
+        let (ports, kinds) = (Wishes::new(model, request)?, Kinds { tiled: true, wired: request.allows_wiring() });
+        let mut drafter =
+            Self { model, request, ports, pinned: vec![None; layers.len()], layers, kinds, is_rough: false };
         for (name, &multipliers) in &request.layer_multipliers {
             let node = model.graph.nodes.iter().position(|node| node.name == *name);
             let node = node.ok_or_else(|| Error::NoSuchLayer(name.clone()))?;
             let inputs: Vec<_> =
                 drafter.layers[node].node.inputs.iter().map(|&tensor| drafter.widest(tensor)).collect();
             let passes = |cycles| {
-                let chosen = Chosen::new(&drafter.layers[node], &inputs, cycles, multipliers_first(prices), false);
+                let chosen =
+                    Chosen::new(&drafter.layers[node], &inputs, cycles, multipliers_first(prices), Kinds::default());
                 chosen.is_some_and(|chosen| chosen.multiplier_count() <= multipliers)
             };
             if !passes(drafter.slowest()) {
@@ -97,7 +103,23 @@ impl<'a> Drafter<'a> {
 
     /// The same, but it tiles no layer.
     pub fn untiled(&self) -> Self {
-        Self { may_tile: false, ..self.clone() }
+        Self { kinds: Kinds { tiled: false, ..self.kinds }, ..self.clone() }
+    }
+
+    /// The same, but every layer with weights has multipliers.
+    pub fn unwired(&self) -> Self {
+        Self { kinds: Kinds { wired: false, ..self.kinds }, ..self.clone() }
+    }
+
+    /// The same, but it builds stand-ins for the blocks that are slow to describe.
+    pub fn rough(&self) -> Self {
+        Self { is_rough: true, ..self.clone() }
+    }
+
+    /// The pixels of a tensor's row, some of which a port may hold in a beat. A single column counts as a row.
+    fn row(&self, tensor: Tensor) -> usize {
+        let shape = self.model.graph.shape(tensor);
+        if shape.width == 1 { shape.height } else { shape.width }
     }
 
     /// A tensor at one pixel in each beat.
@@ -113,7 +135,8 @@ impl<'a> Drafter<'a> {
 
     /// No design has a shorter period.
     fn fastest(&self) -> usize {
-        self.pinned.iter().flatten().copied().fold(self.pixel_rate().max(self.ports.least_period()), usize::max)
+        let floor = self.ports.least_period().max(if self.kinds.wired { 1 } else { self.pixel_rate() });
+        self.pinned.iter().flatten().copied().fold(floor, usize::max)
     }
 
     /// A period at which every layer makes do with one lane and one multiplier.
@@ -126,10 +149,15 @@ impl<'a> Drafter<'a> {
         2 * self.layers.iter().map(cycles).fold(self.model.graph.frame().elements(), usize::max)
     }
 
+    pub fn fewest_multipliers(&self) -> usize {
+        let draft = self.draft(self.slowest(), multipliers_first(super::USUAL_PRICES));
+        draft.expect("every layer keeps the slowest period").multipliers()
+    }
+
     /// The shortest period within a budget, whatever the logic.
     pub fn least_period(&self, budget: usize, prices: Prices) -> Result<usize, Error> {
         let multipliers = |cycles| self.draft(cycles, multipliers_first(prices)).map(|draft| draft.multipliers());
-        let needed = multipliers(self.slowest()).expect("every layer keeps the slowest period");
+        let needed = self.fewest_multipliers();
         if needed > budget {
             return Err(Error::TooFewMultipliers { budget, needed });
         }
@@ -166,25 +194,32 @@ impl<'a> Drafter<'a> {
     pub fn draft(&self, cycles: usize, mut prices: Prices) -> Option<Draft> {
         let input = |tensor| {
             let widest = self.widest(tensor);
-            Some(Stream { lanes: Chain::new(widest, cycles).fewest_lanes(widest.channels)?, ..widest })
+            Some(Stream { lanes: Chain::new(widest, cycles).port_lanes(self.row(tensor))?, ..widest })
         };
         let mut streams = self.model.graph.input_tensors().map(input).collect::<Option<Vec<_>>>()?;
-        let mut layers = Vec::new();
+        let (mut layers, mut room) = (Vec::new(), self.request.room_for_wiring());
         for (layer, pinned) in self.layers.iter().zip(&self.pinned) {
             let inputs: Vec<_> = layer.node.inputs.iter().map(|&tensor| streams[tensor]).collect();
             let chosen = match *pinned {
-                Some(own) => {
-                    Chosen::new(layer, &inputs, own, multipliers_first(prices), false).filter(|_| own <= cycles)?
-                }
-                None => Chosen::new(layer, &inputs, cycles, prices, self.may_tile)?,
+                Some(own) => Chosen::new(layer, &inputs, own, multipliers_first(prices), Kinds::default())
+                    .filter(|_| own <= cycles)?,
+                None => match Chosen::new(layer, &inputs, cycles, prices, self.kinds)? {
+                    chosen if chosen.wired_cells() <= room => chosen,
+                    _ => Chosen::new(layer, &inputs, cycles, prices, Kinds { wired: false, ..self.kinds })?,
+                },
             };
             prices.dsp_blocks -= prices.in_dsp(chosen.multipliers);
+            room -= chosen.wired_cells();
             streams.push(chosen.output);
             layers.push(chosen);
         }
         let output = |tensor: Tensor| {
             let mut chain = Chain::new(streams[tensor], cycles);
-            chain.set_lanes(chain.fewest_lanes(if self.request.output_class { 1 } else { chain.stream.channels })?);
+            chain.set_lanes(if self.request.output_class {
+                chain.fewest_lanes(1)
+            } else {
+                chain.port_lanes(self.row(tensor))
+            }?);
             if self.request.output_class {
                 chain.push(Winner.into());
             }
@@ -197,13 +232,19 @@ impl<'a> Drafter<'a> {
     /// `place` may change the draft's placement, once the circuit is known.
     pub fn build(&self, draft: Draft, pipeline: Pipeline, place: impl Fn(Placement, &Module) -> Placement) -> Built {
         let mut design = self.design(&draft, pipeline);
+        self.ports.attach(&mut design);
+        super::wiring::drop_fifos(&mut design);
+        let omitted = if self.is_rough { use_stand_ins(&mut design) } else { Vec::new() };
+        self.ports.size_buffers(&mut design);
         let module = design.elaborate_unplaced();
         design.placement = place(design.placement, &module);
         let module = design.place(module);
-        Built { resources: estimate(&module, design.placement.costed_family()), draft, design, module }
+        let resources =
+            omitted.iter().fold(estimate(&module, design.placement.costed_family()), |sum, &more| sum + more);
+        Built { resources, is_rough: !omitted.is_empty(), draft, design, module }
     }
 
-    /// Joins the layers, and sizes their buffers.
+    /// Joins the layers.
     fn design(&self, draft: &Draft, pipeline: Pipeline) -> Design {
         let mut names = Names::default();
         let layer = |(layer, chosen): (&Lowered<'_>, &Chosen)| {
@@ -219,7 +260,7 @@ impl<'a> Drafter<'a> {
                 blocks: chosen.blocks.clone(),
             }
         };
-        let mut design = Design {
+        Design {
             name: identifier(&format!("{}_top", self.request.name)).strip_suffix("_top").unwrap_or("network").into(),
             inputs: draft.streams[..self.model.graph.inputs.len()].to_vec(),
             layers: self.layers.iter().zip(&draft.layers).map(layer).collect(),
@@ -227,10 +268,21 @@ impl<'a> Drafter<'a> {
             pipeline,
             placement: draft.placement,
             interface: Default::default(),
-        };
-        self.ports.finish(&mut design);
-        design
+        }
     }
+}
+
+/// Returns what each leaves out.
+fn use_stand_ins(design: &mut Design) -> Vec<Resources> {
+    let pipeline = design.pipeline;
+    let replace = |layer: &mut Layer| {
+        let arrive = |input: &Input| input.blocks.iter().fold(input.stream, |stream, block| block.output(&[stream]));
+        let omitted;
+        (layer.blocks[0], omitted) =
+            layer.blocks[0].stand_in(&Vec::from_iter(layer.inputs.iter().map(arrive)), pipeline)?;
+        Some(omitted)
+    };
+    design.layers.iter_mut().filter_map(replace).collect()
 }
 
 /// Prices under which a layer takes the fewest multipliers.

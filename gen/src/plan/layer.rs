@@ -19,6 +19,13 @@ pub struct Chosen {
     price: f64,
 }
 
+/// Which kinds of way a layer may take, besides the plain one.
+#[derive(Clone, Copy, Default)]
+pub struct Kinds {
+    pub tiled: bool,
+    pub wired: bool,
+}
+
 /// A way whose main block is chosen, and not yet made.
 struct Started<'a> {
     way: &'a Way,
@@ -29,9 +36,9 @@ struct Started<'a> {
 
 impl Chosen {
     /// The cheapest blocks that take at most `cycles` for a frame, if any are that fast.
-    pub fn new(layer: &Lowered<'_>, inputs: &[Stream], cycles: usize, prices: Prices, may_tile: bool) -> Option<Self> {
-        let goal = Goal { cycles, prices, weights: layer.weights, sums: layer.sums };
-        let ways = layer.ways.iter().filter(|way| may_tile || way.tiled.is_none());
+    pub fn new(layer: &Lowered<'_>, inputs: &[Stream], cycles: usize, prices: Prices, kinds: Kinds) -> Option<Self> {
+        let goal = Goal { cycles, prices, weights: layer.weights, sums: layer.sums, digits: layer.digits };
+        let ways = layer.ways.iter().filter(|way| (kinds.tiled || way.tiled.is_none()) && (kinds.wired || !way.wired));
         let mut started: Vec<_> = ways.filter_map(|way| Started::new(way, inputs, goal)).collect();
         started.sort_by(|a, b| a.price.total_cmp(&b.price));
         // Making a block copies its weights, so a way that is already too dear is left unmade.
@@ -39,6 +46,11 @@ impl Chosen {
             let beats = |price: f64| best.as_ref().is_none_or(|best| price < best.price);
             beats(started.price).then(|| started.finish(goal)).flatten().filter(|it| beats(it.price)).or(best)
         })
+    }
+
+    /// Its price, if it is a convolution's adder graph.
+    pub fn wired_cells(&self) -> f64 {
+        if matches!(&self.blocks[0], Block::AdderGraph(graph) if graph.has_line_buffer()) { self.cells } else { 0.0 }
     }
 
     pub fn multiplier_count(&self) -> usize {
@@ -67,6 +79,9 @@ impl<'a> Started<'a> {
             (price, cells) = (price + more, cells + more - goal.prices.multipliers(multipliers));
             rescaling_multipliers += multipliers.count;
         }
+        if rest.stream.beats() > goal.cycles {
+            return None;
+        }
         let blocks = std::iter::once(block).chain(rest.blocks).collect();
         let inputs = chains.into_iter().map(|chain| chain.blocks).collect();
         Some(Chosen { inputs, blocks, output: rest.stream, multipliers, cells, rescaling_multipliers, price })
@@ -81,7 +96,12 @@ fn choose<'a>(block: &'a Block, chains: &mut [Chain], goal: Goal) -> Option<(f64
         candidate.cells += streams.iter().map(|&stream| gearbox.price(stream, goal.prices)).sum::<f64>();
         (candidate.cells + goal.prices.multipliers(candidate.multipliers), candidate)
     };
-    let (price, best) = block.candidates(&streams, goal).into_iter().map(priced).min_by(|a, b| a.0.total_cmp(&b.0))?;
+    let most_lanes = |it: &Stream| if block.takes_several_pixels() { it.lanes } else { it.lanes.min(it.channels) };
+    let offered: Vec<_> = streams.iter().map(|stream| Stream { lanes: most_lanes(stream), ..*stream }).collect();
+    if offered.iter().zip(&streams).any(|(offered, own)| offered != own && offered.beats() > goal.cycles) {
+        return None;
+    }
+    let (price, best) = block.candidates(&offered, goal).into_iter().map(priced).min_by(|a, b| a.0.total_cmp(&b.0))?;
     for chain in chains {
         chain.set_lanes(best.lanes);
         if streams.len() > 1 {

@@ -23,6 +23,8 @@ pub struct Lowered<'a> {
     pub weights: Range,
     /// Holds the node's sums before they are requantised.
     pub sums: Range,
+    /// The signed digits of its weights, or of the ones that an average pool adds.
+    pub digits: usize,
     /// The width of a sum times its multiplier.
     pub product_bits: u32,
     /// The cycles that a frame takes in a block that also waits for its own results, at its smallest; or zero.
@@ -38,11 +40,13 @@ pub struct Way {
     pub after: Vec<Block>,
     /// For a tiled convolution: the ranges of the weights and of the sums in `block`, which are not the layer's.
     pub tiled: Option<[Range; 2]>,
+    /// Whether it has no multipliers, and its weights are wiring.
+    pub wired: bool,
 }
 
 impl From<Block> for Way {
     fn from(block: Block) -> Self {
-        Self { before: Vec::new(), block, after: Vec::new(), tiled: None }
+        Self { before: Vec::new(), block, after: Vec::new(), tiled: None, wired: false }
     }
 }
 
@@ -60,7 +64,7 @@ impl Way {
             // Codes take less memory than sums, so they are made before the tiles are put back into rows.
             let place = after.len() - usize::from(!by_pixel);
             after.splice(place..place, self.after.iter().cloned());
-            Self { before, tiled: Some([conv.weight_range(), sums]), block: conv.into(), after }
+            Self { before, tiled: Some([conv.weight_range(), sums]), block: conv.into(), after, wired: false }
         };
         let tiled: Vec<_> = conv.tilings(input).into_iter().map(way).collect();
         std::iter::once(self).chain(tiled).collect()
@@ -89,7 +93,7 @@ impl<'a> Lowered<'a> {
             vec![Way { after: Vec::from_iter(parts.rescaler()), ..block.into() }]
         };
 
-        let (kind, ways) = match &node.op {
+        let (kind, mut ways) = match &node.op {
             Op::Conv(FixedConv { groups, .. }) if *groups > 1 && [input.channels, output.channels] == [*groups; 2] => {
                 let weights = node.op.weights().to_vec();
                 ("depthwise conv", vec![parts.channelwise(Reduction::Weighted { weights, in_dsp: 0 })])
@@ -157,7 +161,12 @@ impl<'a> Lowered<'a> {
         let sums = loaded.map_or(sums, |weights| widest_sums(node, &ranges, weights));
         let weights = loaded.unwrap_or_else(|| weight_range(node.op.weights()));
         let product_bits = sums.bits() + requantiser.map_or(0, |it| it.multipliers().bits());
-        Self { node, input, kind, ways, weights, sums, product_bits, waiting_cycles }
+        ways.extend(ways.first().map_or(Vec::new(), |way| super::wiring::ways(way, input.channels, sums)));
+        let digits = match &node.op {
+            Op::SumPool(pool) => pool.window.taps() * input.channels,
+            op => hw::blocks::digit_count(op.weights()),
+        };
+        Self { node, input, kind, ways, weights, sums, digits, product_bits, waiting_cycles }
     }
 
     /// What the layer computes, and how `blocks` do it.

@@ -7,12 +7,14 @@
 mod chain;
 mod chip;
 mod draft;
+mod latency;
 mod layer;
 mod lower;
 mod ports;
 mod remedy;
 mod room;
 mod search;
+mod wiring;
 
 pub use ports::{Ports, is_image};
 pub use room::{Loadable, Room, rooms};
@@ -32,6 +34,10 @@ use sw::fixed::Model;
 /// The budget when a request has no target, budget or frame rate. A model that needs more gets twice what it needs.
 pub const DEFAULT_MULTIPLIERS: usize = 64;
 
+/// Unless a speed is asked for, a chip gives no more of its logic to convolutions' adder graphs. Their many short nets
+/// crowd its wires: with half of an ECP5 in them, nextpnr's router made no headway in five minutes.
+const USUAL_ADDER_GRAPHS: f64 = 0.2;
+
 /// With no target: what a multiplier and a block RAM are worth in logic cells, about as chips provide them.
 const USUAL_PRICES: Prices = Prices {
     placement: Placement { family: None, cells_per_block: 100 },
@@ -48,10 +54,14 @@ pub struct Request {
     pub target: Option<Target>,
     /// Asks for the smallest design that reaches this rate, in place of the fastest.
     pub frames_per_second: Option<f64>,
+    /// Asks for the smallest design whose last output follows a frame's first input within this time.
+    pub latency_ns: Option<f64>,
     /// The pipelines are as deep as it needs. With a target and no rate, the default is the highest that is estimated.
     pub clock_mhz: Option<f64>,
     /// The share of each of the target's resources that the design may take.
     pub max_utilisation: Option<f64>,
+    /// The share of the target's logic cells that convolutions may take as adder graphs.
+    pub max_adder_graphs: Option<f64>,
     /// What else the target has to hold.
     pub reserved: Resources,
     /// By node name: that layer runs as fast as so many multipliers allow.
@@ -61,6 +71,24 @@ pub struct Request {
     pub ports: Ports,
     /// With none, the weights are fixed, and a layer may be made of them.
     pub loadable: Option<Loadable>,
+}
+
+impl Request {
+    fn has_speed(&self) -> bool {
+        self.frames_per_second.is_some() || self.latency_ns.is_some()
+    }
+
+    /// The price that convolutions may have as adder graphs, with a flip-flop and a quarter for each logic cell.
+    fn room_for_wiring(&self) -> f64 {
+        let share = self.max_adder_graphs.unwrap_or(if self.has_speed() { f64::INFINITY } else { USUAL_ADDER_GRAPHS });
+        let price = |it: Target| it.capacity.logic_cells as f64 * (1.0 + 1.25 * it.family.data().flip_flop_price);
+        self.target.map_or(f64::INFINITY, |target| share * price(target))
+    }
+
+    /// Adder graphs have no multipliers, so a budget of those alone would not bound them.
+    fn allows_wiring(&self) -> bool {
+        self.loadable.is_none() && (self.target.is_some() || (self.multipliers.is_none() && self.has_speed()))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,6 +149,11 @@ pub enum Error {
          held back by {limit}. Lower clock_mhz to that, or leave it out"
     )]
     ClockTooFast { wanted: f64, target: &'static str, reached: f64, limit: String },
+    #[error(
+        "a latency of {wanted} ns is out of reach: the quickest design takes about {reached} ns, in {cycles} cycles at \
+         {clock_mhz} MHz. Ask for that, or give the network fewer layers, weights or bits"
+    )]
+    TooLate { wanted: f64, reached: f64, cycles: usize, clock_mhz: f64 },
     #[error("{layer}: rescaling its sums takes {bits} bits, and hardware has {limit}; give it or its input fewer bits")]
     TooWide { layer: String, bits: u32, limit: u32 },
     #[error("{layer}: a layer of this kind ({kind}) has its numbers in its circuit; use `hardware.weights: fixed`")]
@@ -142,7 +175,10 @@ pub fn plan(model: &Model, request: &Request) -> Result<Plan, Error> {
     })?;
     let Some(wanted) = request.frames_per_second.filter(|&wanted| !plan.reaches(wanted)) else { return Ok(plan) };
     // A rate is planned at the family's usual clock, unless it needs a higher one.
-    if let Some(mhz) = request.clock_mhz.is_none().then(|| remedy::clock_for(model, request, wanted)).flatten() {
+    if let Some(mhz) = (request.clock_mhz.is_none() && request.latency_ns.is_none())
+        .then(|| remedy::clock_for(model, request, wanted))
+        .flatten()
+    {
         return self::plan(model, &Request { clock_mhz: Some(mhz), ..request.clone() });
     }
     let limit = match (request.target, request.multipliers) {
@@ -177,7 +213,7 @@ fn layer_resources(design: &Design, top: &Module) -> Vec<Resources> {
 impl Plan {
     fn new(
         model: &Model,
-        Built { draft, design, module, resources }: Built,
+        Built { draft, design, module, resources, .. }: Built,
         clock_mhz: f64,
         fmax_mhz: Option<f64>,
     ) -> Self {

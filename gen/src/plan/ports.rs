@@ -127,8 +127,8 @@ impl Wishes {
         self.inputs.iter().chain(&self.outputs).map(|it| it.bus.elements.div_ceil(it.most_lanes())).fold(1, usize::max)
     }
 
-    /// Puts the ports around a design whose layers are chosen, and sizes all its buffers.
-    pub fn finish(&self, design: &mut Design) {
+    /// Puts the ports around a design whose layers are chosen.
+    pub fn attach(&self, design: &mut Design) {
         let cycles = design.cycles_per_frame().max(self.least_period());
         let intake = |(wish, &stream): (&Wish, &Stream)| {
             let bus = Bus { has_keep: false, ..wish.bus(stream.lanes) };
@@ -151,6 +151,10 @@ impl Wishes {
             output.stream = chain.stream;
         }
         design.interface.weights = self.weights;
+    }
+
+    /// Sizes all of a design's buffers, with room at the inputs for any backlog.
+    pub fn size_buffers(&self, design: &mut Design) {
         design.size_buffers();
         for (wish, intake) in self.inputs.iter().zip(&mut design.interface.inputs) {
             if let Some((Intake { bus, blocks }, pixels)) = intake.as_mut().zip(self.backlog)

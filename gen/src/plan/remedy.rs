@@ -40,7 +40,9 @@ pub fn for_size(model: &Model, request: &Request, needed: usize, available: usiz
 
 /// The least clock at which the fastest design for the request's chip gives `rate`, if that design reaches it.
 pub fn clock_for(model: &Model, request: &Request, rate: f64) -> Option<f64> {
-    let fastest = Request { frames_per_second: None, clock_mhz: None, ..request.clone() };
+    let max_adder_graphs = request.max_adder_graphs.or(Some(1.0));
+    let fastest =
+        Request { frames_per_second: None, latency_ns: None, clock_mhz: None, max_adder_graphs, ..request.clone() };
     let plan = request.target.and_then(|_| Search::new(model, &fastest).ok()?.plan().ok())?;
     Some((rate * plan.cycles_per_frame as f64 / 1e6).ceil()).filter(|&mhz| Some(mhz) <= plan.fmax_mhz)
 }
@@ -51,8 +53,13 @@ pub fn for_rate(model: &Model, request: &Request, slow: &Plan, rate: f64) -> Str
     if let Some(mhz) = request.clock_mhz.and_then(|_| clock_for(model, request, rate)) {
         return format!("A clock of {mhz} MHz reaches it");
     }
-    if let Some(plan) = request.multipliers.and_then(|_| reaching(Request { multipliers: None, ..request.clone() })) {
-        return format!("With no cap, {} multipliers reach it", plan.multipliers);
+    if request.multipliers.is_some() {
+        if let Some(plan) = reaching(Request { multipliers: Some(usize::MAX - 1), ..request.clone() }) {
+            return format!("With no cap, {} multipliers reach it", plan.multipliers);
+        }
+        if reaching(Request { multipliers: None, ..request.clone() }).is_some() {
+            return "With no cap on multipliers, adder graphs reach it".into();
+        }
     }
     let mut others = request.target.into_iter().flat_map(|own| other_targets(model, own));
     let clock_mhz = Some(slow.clock_mhz);

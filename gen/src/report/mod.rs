@@ -2,7 +2,7 @@
 
 pub(crate) mod cost;
 mod html;
-mod numbers;
+pub(crate) mod numbers;
 mod text;
 
 pub use numbers::percent;

@@ -1,7 +1,7 @@
 //! The report in words and tables, for the terminal and for the page.
 
 use super::Report;
-use super::numbers::{count, percent, rate, usage};
+use super::numbers::{count, duration, percent, rate, usage};
 use crate::hardware::Hardware;
 use crate::loadable::Weights;
 use crate::model::{Calibration, Errors, Fidelity, Regression};
@@ -32,11 +32,12 @@ pub fn resources(used: Resources, target: Option<Target>) -> [(&'static str, Str
 
 fn speed(hardware: &Hardware) -> String {
     format!(
-        "{} cycles a frame on {} multipliers, latency {} cycles; {} frames/s if clocked at {} MHz",
+        "{} cycles a frame on {} multipliers, latency {} cycles; {} frames/s and {} if clocked at {} MHz",
         count(hardware.cycles_per_frame),
         hardware.multipliers,
         count(hardware.latency_cycles),
         rate(hardware.frames_per_second),
+        duration(1e3 * hardware.latency_cycles as f64 / hardware.clock_mhz),
         hardware.clock_mhz
     )
 }
@@ -199,7 +200,7 @@ pub fn synthesis_rows(hardware: &Hardware, synthesis: &Synthesis) -> Vec<Vec<Str
         let row = |name: &str, at: &dyn Fn(f64) -> f64| vec![name.into(), rate(at(estimate)), rate(at(fmax))];
         rows.push(row("Fmax (MHz)", &|mhz| mhz));
         rows.push(row("frames/s", &|mhz| mhz * 1e6 / hardware.cycles_per_frame as f64));
-        rows.push(row("latency (us)", &|mhz| hardware.latency_cycles as f64 / mhz));
+        rows.push(row("latency (ns)", &|mhz| 1e3 * hardware.latency_cycles as f64 / mhz));
     }
     rows
 }

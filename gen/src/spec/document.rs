@@ -114,7 +114,7 @@ impl Document {
             "board" => &["multipliers", "target", "chip"][..],
             "target" => &["multipliers", "chip"],
             "chip" => &["multipliers", "target"],
-            "fps" | "frames_per_second" => &["multipliers"],
+            "fps" | "frames_per_second" | "latency_ns" => &["multipliers"],
             _ => &[],
         };
         let mut replaced = settings.iter().filter(|(_, value)| !value.is_null()).flat_map(|(key, _)| replaces(key));
@@ -161,6 +161,22 @@ impl Document {
         Ok(spec)
     }
 
+    /// The whole spec, for a file at `path`. Its paths are made absolute, unless that is in the spec's own folder.
+    pub fn to_yaml(&self, path: &Path) -> Result<String> {
+        let folder = |file: &Path| std::path::absolute(file).at(file).map(|file| file.with_file_name(""));
+        let (own, mut tree) = (folder(&self.path)?, self.tree.clone());
+        let keys = ["/model", "/data/train", "/data/test", "/data/train_labels", "/data/test_labels", "/sensor/levels"];
+        for key in keys.into_iter().filter(|_| folder(path).ok().as_ref() != Some(&own)) {
+            if let Some(Value::String(file)) =
+                tree.pointer_mut(key).filter(|it| it.as_str().is_some_and(|it| own.join(it).exists()))
+            {
+                *file = own.join(&*file).to_string_lossy().into();
+            }
+        }
+        drop_nulls(&mut tree);
+        Ok(serde_yaml::to_string(&tree).expect("a spec is plain data"))
+    }
+
     fn explain(&self, Mistake { key, message, help }: Mistake) -> Error {
         let in_text = !self.overridden.iter().any(|set| key.is_within(set) || set.is_within(&key) && !key.0.is_empty());
         let scalar =
@@ -187,5 +203,13 @@ impl Document {
             }
             None => Error::input(format!("{name}: {message}")),
         }
+    }
+}
+
+/// Removes the keys that were unset. Within a list, a key with no value may be a layer's name.
+fn drop_nulls(tree: &mut Value) {
+    if let Value::Object(fields) = tree {
+        fields.retain(|_, value| !value.is_null());
+        fields.values_mut().for_each(drop_nulls);
     }
 }

@@ -73,6 +73,8 @@ pub struct Precision {
     pub weights: Option<u32>,
     /// Of the values between layers.
     pub activations: Option<u32>,
+    /// The share of each layer's weights that training prunes, from 0 to 0.99.
+    pub sparsity: Option<f32>,
     /// Overrides, by layer name.
     #[serde(default)]
     pub layers: BTreeMap<String, LayerPrecision>,
@@ -84,6 +86,8 @@ pub struct LayerPrecision {
     pub weights: Option<u32>,
     /// Of the layer's output.
     pub activations: Option<u32>,
+    /// The share of the layer's weights that training prunes.
+    pub sparsity: Option<f32>,
 }
 
 /// How large the design may be.
@@ -103,10 +107,16 @@ pub struct HardwareSettings {
     /// A frame rate: the smallest design that reaches it at `clock_mhz`.
     #[serde(alias = "fps")]
     pub frames_per_second: Option<f64>,
+    /// From a frame's first input to its last output: the smallest design that is that quick.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub latency_ns: Option<f64>,
     /// Sets the depth of the pipelines, and `synth` fails if it is missed.
     pub clock_mhz: Option<f64>,
     /// The share of the chip that the design may take, from 0 to 1.
     pub max_utilisation: Option<f64>,
+    /// The share of the chip's logic that convolutions may take as adder graphs: 0.2, unless a speed is asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_adder_graphs: Option<f64>,
     pub output: Option<OutputKind>,
     /// With `output: pixels`, the values of black and white. By default [0, 1], [-1, 1] or [0, 255], as the outputs suggest.
     #[serde(skip_serializing_if = "Option::is_none")]

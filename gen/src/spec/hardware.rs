@@ -111,8 +111,10 @@ impl HardwareSettings {
         self.multipliers.map_or(Ok(()), |multipliers| LayerHardware { multipliers }.check(&key))?;
         let numbers = [
             ("frames_per_second", self.frames_per_second, 0.001..=1e9),
+            ("latency_ns", self.latency_ns, 1.0..=1e12),
             ("clock_mhz", self.clock_mhz, 0.001..=2000.0),
             ("max_utilisation", self.max_utilisation, 0.01..=1.0),
+            ("max_adder_graphs", self.max_adder_graphs, 0.0..=1.0),
         ];
         for (name, value, range) in numbers {
             value.map(|value| key.field(name).bounded(value, range)).transpose()?;
@@ -125,8 +127,10 @@ impl HardwareSettings {
                     .mistake("this describes a chip, so it takes the place of `target` and `board`"));
             }
         }
-        if self.max_utilisation.is_some() && self.target().is_none() {
-            return Err(key.field("max_utilisation").mistake("this is a share of a chip, so it needs a `target`"));
+        for (name, share) in [("max_utilisation", self.max_utilisation), ("max_adder_graphs", self.max_adder_graphs)] {
+            if share.is_some() && self.target().is_none() {
+                return Err(key.field(name).mistake("this is a share of a chip, so it needs a `target`"));
+            }
         }
         let lacks_target = |board: &&Board| self.target.as_deref().is_some_and(|it| !board.targets.contains(&it));
         if let Some(Board { name, targets, .. }) = self.board().filter(lacks_target) {

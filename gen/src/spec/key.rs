@@ -26,7 +26,7 @@ impl Key {
         let split = |section: &'static str| Some((section, text.trim().strip_prefix(section)?.strip_prefix('.')?));
         let Some((section, rest)) = BY_NAME.into_iter().find_map(split) else { return Self::parse(text) };
         let is_field = |field: &str| match value {
-            Value::Null => ["weights", "activations", "multipliers"].contains(&field),
+            Value::Null => ["weights", "activations", "sparsity", "multipliers"].contains(&field),
             _ => !value.is_object(),
         };
         let last = rest.rsplit_once('.').filter(|(_, field)| section.ends_with("layers") && is_field(field));

@@ -23,6 +23,8 @@ pub const MAX_ELEMENTS: usize = 1 << 24;
 pub struct Overrides {
     pub precision: BTreeMap<String, LayerPrecision>,
     pub hardware: BTreeMap<String, LayerHardware>,
+    /// For the layers that have none of their own.
+    pub sparsity: f32,
 }
 
 /// The graph, and whether it is followed by a softmax.
@@ -193,6 +195,7 @@ impl Lowering<'_> {
             let by_name = self.overrides.precision.entry(name.clone()).or_default();
             by_name.weights = by_name.weights.or(precision.weights);
             by_name.activations = by_name.activations.or(precision.activations);
+            by_name.sparsity = by_name.sparsity.or(precision.sparsity);
         }
         if let Some(hardware) = shared.hardware {
             hardware.check(&key.field("hardware"))?;
@@ -205,6 +208,8 @@ impl Lowering<'_> {
             }
             None => (Op::dense(bits), Shape::flat(filters), from.elements()),
         };
+        let sparsity = self.overrides.precision.get(&name).and_then(|it| it.sparsity);
+        let op = op.pruned(sparsity.unwrap_or(self.overrides.sparsity));
         self.weights += inputs * filters;
         if self.weights > MAX_WEIGHTS {
             let message = format!("its {} weights take the network past {MAX_WEIGHTS}", inputs * filters);
@@ -227,6 +232,8 @@ impl Lowering<'_> {
         };
         let weighted = |op: &Op| matches!(op, Op::Weighted(_));
         check("precision.layers", self.overrides.precision.keys().collect(), "layer", |_| true)?;
+        let pruned = self.overrides.precision.iter().filter(|(_, layer)| layer.sparsity.is_some());
+        check("precision.layers", pruned.map(|(name, _)| name).collect(), "conv or dense layer", weighted)?;
         check("hardware.layers", self.overrides.hardware.keys().collect(), "conv or dense layer", weighted)
     }
 

@@ -108,7 +108,8 @@ impl Spec {
         hardware.check()?;
         let key = Key::parse("precision");
         let input = widths.input.map(|bits| key.field("input").bounded(bits, BITS)).transpose()?;
-        let all = LayerPrecision { weights: widths.weights, activations: widths.activations };
+        let all =
+            LayerPrecision { weights: widths.weights, activations: widths.activations, sparsity: widths.sparsity };
         all.check(&key)?;
         widths.layers.iter().try_for_each(|(name, layer)| layer.check(&key.field("layers").field(name)))?;
         let bits = all.over(Bits { weights: DEFAULT_BITS, activations: DEFAULT_BITS });
@@ -141,7 +142,18 @@ impl Spec {
         if let Some(Levels::File(levels)) = file.sensor.as_ref().map(|sensor| &sensor.levels) {
             sources.push(folder.join(levels));
         }
-        let mut overrides = Overrides { precision: widths.layers, hardware: hardware.layers };
+        let pruned = widths
+            .layers
+            .iter()
+            .find(|(_, layer)| layer.sparsity.is_some())
+            .map(|(name, _)| key.field("layers").field(name));
+        if let Some(key) = pruned.or(all.sparsity.map(|_| key.clone())).filter(|_| file.model.is_some()) {
+            return Err(key
+                .field("sparsity")
+                .mistake("this is for a network to train; a `model` keeps the zeros that it has"));
+        }
+        let sparsity = all.sparsity.unwrap_or(0.0);
+        let mut overrides = Overrides { precision: widths.layers, hardware: hardware.layers, sparsity };
         let keep_softmax = file.keep_softmax == Some(true);
         let network = match &file.model {
             Some(model) => Network::Model(ModelFile::new(folder.join(model), file, data.as_ref())?),
@@ -152,7 +164,7 @@ impl Spec {
             layers.check_widths(input.unwrap_or(DEFAULT_BITS), &overrides)?;
         }
         hardware.layers = overrides.hardware;
-        let layers = overrides.precision.into_iter().map(|(name, LayerPrecision { weights, activations })| {
+        let layers = overrides.precision.into_iter().map(|(name, LayerPrecision { weights, activations, .. })| {
             (name, quantise::LayerPrecision { weights, activations })
         });
         let precision = Precision {
@@ -180,6 +192,7 @@ const BITS: std::ops::RangeInclusive<u32> = 2..=sw::fixed::MAX_BITS;
 
 impl LayerPrecision {
     fn check(self, key: &Key) -> Result<(), Mistake> {
+        key.field("sparsity").bounded(self.sparsity.unwrap_or(0.0), 0.0..=0.99)?;
         let widths = [("weights", self.weights), ("activations", self.activations)];
         widths
             .into_iter()
@@ -239,6 +252,10 @@ impl Layers {
 
     /// Quantisation-aware training gives each pool and lone activation the width of the layer before it.
     fn check_widths(&self, input_bits: u32, overrides: &Overrides) -> Result<(), Mistake> {
+        let is_pruned = |op: &Layer| matches!(op, Layer::Weighted(layer) if layer.sparsity > 0.0);
+        let is_float = self.recipe.quantisation_aware == Some(false);
+        let prunes = self.architecture.nodes.iter().any(|node| is_pruned(&node.op));
+        forbid([("training.quantisation_aware", is_float && prunes)], "`sparsity` needs quantisation-aware training")?;
         let has_width = |op: &Layer| matches!(op, Layer::Weighted(_) | Layer::Add { .. });
         let mut others = self.architecture.nodes.iter().filter(|node| !has_width(&node.op));
         let set = others.find(|node| overrides.precision.contains_key(&node.name));

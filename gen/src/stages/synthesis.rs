@@ -83,7 +83,8 @@ fn settings(built: &HardwareSettings, options: &SynthOptions) -> Result<Hardware
     settings.check().map_err(|mistake| Error::input(mistake.message))?;
     let family = |settings: &HardwareSettings| settings.target().map(|target| target.family);
     // A design with no target has the primitives of one family, and synthesis can infer those of some others.
-    let is_inferred = |family: Family| family.tools().is_some_and(|tools| tools.primitives.is_none());
+    let is_inferred =
+        |family: Family| family.tools().is_some_and(|tools| !tools.primitives.is_some_and(|it| it.instantiates()));
     let suits =
         |chip: Family| family(built).map_or(Family::UNTARGETED.contains(&chip) || is_inferred(chip), |it| it == chip);
     if settings.board.is_none() && !family(&settings).is_none_or(suits) {

@@ -33,6 +33,8 @@ pub(super) struct Record {
 pub(super) struct Planned {
     pub cycles_per_frame: usize,
     pub multipliers: usize,
+    /// An estimate. Records of releases up to 0.2.0 have none.
+    pub resources: Option<hw::cost::Resources>,
 }
 
 /// A run's record, or why it has none. A run that failed is tried again next time.
@@ -123,8 +125,11 @@ impl Store {
 
 fn record(run: &Run, scored: &Scored) -> Result<Record> {
     let plan = run.plans.then(|| hardware::plan(&run.spec.name, &scored.fixed, &run.spec.hardware)).transpose()?;
-    let planned =
-        plan.map(|(plan, _)| Planned { cycles_per_frame: plan.cycles_per_frame, multipliers: plan.multipliers });
+    let planned = plan.map(|(plan, _)| Planned {
+        cycles_per_frame: plan.cycles_per_frame,
+        multipliers: plan.multipliers,
+        resources: Some(plan.resources),
+    });
     let mut regression = scored.summary.regression.clone();
     let (accuracy, chance) = match run.tested.as_ref().map(|tested| (tested, &tested.network)) {
         Some((tested, Network::Layers(layers))) => {

@@ -22,7 +22,7 @@ struct Measure {
     of: fn(&Record) -> Option<f64>,
 }
 
-const MEASURES: [Measure; 7] = [
+const MEASURES: [Measure; 9] = [
     Measure {
         name: "fixed_accuracy_percent",
         plot: Some(("Test accuracy, fixed point (%)", "accuracy")),
@@ -71,6 +71,20 @@ const MEASURES: [Measure; 7] = [
         decimals: 0,
         has_chance: false,
         of: |record| Some(record.planned?.multipliers as f64),
+    },
+    Measure {
+        name: "logic_cells",
+        plot: Some(("Logic cells, estimated", "logic_cells")),
+        decimals: 0,
+        has_chance: false,
+        of: |record| Some(record.planned?.resources?.logic_cells as f64),
+    },
+    Measure {
+        name: "block_rams",
+        plot: None,
+        decimals: 0,
+        has_chance: false,
+        of: |record| Some(record.planned?.resources?.block_rams as f64),
     },
 ];
 

@@ -23,6 +23,8 @@ use tool::Tool;
 
 /// What nextpnr is asked for at least, so that the placer does its best and the report gives the true limit.
 const AIM_MHZ: f64 = 200.0;
+/// Without a tighter limit than its own, the heap placer searches for hours for a place that is not there.
+const PLACEMENT_LIMIT: &str = "--placer-heap-cell-placement-timeout=256";
 /// The most runs of place and route for a design that has a clock to meet, unless the user says otherwise.
 const USUAL_EFFORT: u32 = 4;
 
@@ -237,7 +239,7 @@ impl Flow {
     }
 
     /// Tries each placer, and then the next seed, until a run reaches `enough_mhz` or the effort is spent. Returns the
-    /// best, which is the last if it is enough.
+    /// best, which is the last if it is enough. If one placer fails, the next has a turn whatever the effort.
     fn route(
         &self,
         enough_mhz: f64,
@@ -253,12 +255,13 @@ impl Flow {
         own.extend(self.board.iter().flat_map(|_| [router.routed_option, ROUTED]));
         let seeds = (0..).map(|later| seed.wrapping_add(later));
         let mut best: Result<(f64, Routing)> = Err(Error::failed(format!("{} timed no clock", nextpnr.name)));
-        for (seed, placer) in
-            seeds.flat_map(|seed| router.placers.iter().map(move |&it| (seed, it))).take(effort as usize)
+        for (seed, placer) in seeds
+            .flat_map(|seed| router.placers.iter().map(move |&it| (seed, it)))
+            .take(router.placers.len().max(effort as usize))
         {
             progress.start(&format!("{}, with placer {placer} and seed {seed}", nextpnr.name), 0);
             let files = ["--json", "netlist.json", "--report", "routing.json", "--timing-allow-fail"];
-            let choices = ["--freq", &aim, "--placer", placer, "--seed", &seed.to_string()];
+            let choices = ["--freq", &aim, "--placer", placer, "--seed", &seed.to_string(), PLACEMENT_LIMIT];
             let routing = nextpnr.run(work, &[self.target.nextpnr, &files, &choices, &own].concat());
             let routing = routing.and_then(|()| read::<Routing>(&work.join("routing.json")));
             let mhz = routing.as_ref().ok().and_then(Routing::mhz);
@@ -268,7 +271,7 @@ impl Flow {
                 (Err(error), _) if best.is_err() => best = Err(error),
                 _ => {}
             }
-            if mhz >= Some(enough_mhz) {
+            if mhz >= Some(enough_mhz) || (runs.len() >= effort as usize && best.is_ok()) {
                 break;
             }
         }

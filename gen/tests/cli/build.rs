@@ -92,7 +92,7 @@ fn plan_needs_no_data_and_takes_overrides() {
         serde_json::from_str(&project.run(&format!("plan network.yaml --json {options}")).succeeds().stdout).unwrap()
     };
     let (few, chip, paced) = (plan("--multipliers 9"), plan("--target ecp5-85k"), plan("--fps 500 --clock-mhz 50"));
-    assert!(few["multipliers"].as_u64() <= Some(9) && chip["multipliers"].as_u64() > Some(64));
+    assert!(few["multipliers"].as_u64() <= Some(9) && chip["cycles_per_frame"].as_u64() <= Some(2000));
     assert!((500.0..1000.0).contains(&paced["frames_per_second"].as_f64().unwrap()));
     assert!(project.run("plan network.yaml").succeeds().stdout.contains("design  1,191,680"));
     assert_eq!(project.files("").len(), 1);

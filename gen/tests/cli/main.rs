@@ -20,6 +20,7 @@ mod sensor;
 mod support;
 mod sweep;
 mod synth;
+mod tune;
 mod tutorial;
 mod upgrade;
 mod video;

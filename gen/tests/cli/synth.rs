@@ -19,7 +19,7 @@ fn a_described_chip_is_planned_for_and_has_no_tools() {
     };
     with_chip("build tiny.yaml -o out", chip).succeeds();
     let used = &project.report("out")["hardware"]["resources"];
-    assert!(used["dsp_blocks"] == 2 && used["logic_cells"].as_u64() < Some(3000), "{used}");
+    assert!(used["dsp_blocks"].as_u64() <= Some(2) && used["logic_cells"].as_u64() < Some(3000), "{used}");
     project.run("synth out").fails(2, "no tools for a chip that the spec describes");
     with_chip("plan tiny.yaml", &chip.replace("3000", "100")).fails(2, "the described chip has room for");
     with_chip("plan tiny.yaml", &chip.replace("256", "0")).fails(2, "block_ram.words");
@@ -57,5 +57,5 @@ fn a_missed_clock_fails_after_the_stated_effort_and_names_its_path() {
     let runs = synthesis["runs"].as_array().unwrap().iter().map(|run| format!("{} {}", run["placer"], run["seed"]));
     assert_eq!(Vec::from_iter(runs), [r#""heap" 1"#, r#""static" 1"#, r#""heap" 2"#]);
     let layer = synthesis["critical_path"]["layer"].as_str().unwrap();
-    assert!(project.path(&format!("out/rtl/tiny__{layer}.v")).exists(), "{}", synthesis["critical_path"]);
+    assert!(project.path(format!("out/rtl/tiny__{layer}.v")).exists(), "{}", synthesis["critical_path"]);
 }

@@ -4,6 +4,7 @@ use super::price::{MultiplierUse, Prices};
 use super::rule::{Invalid, equals, positive};
 use super::{Block, Flow, Pace, Stream, input_port};
 use crate::circuit::{Builder, Net, Pipeline, Range};
+use crate::cost::Resources;
 
 /// A block is plain data. All but [`Self::candidates`] assume that it passes [`Block::check`].
 pub trait Contract {
@@ -42,6 +43,12 @@ pub trait Contract {
     /// Puts so many of its multipliers in DSP blocks: a whole number of the candidate's batches.
     fn set_dsp_blocks(&mut self, _count: usize) {}
 
+    /// For a block that is slow to describe: a small one with the same ports and memories, and an estimate of what that
+    /// leaves out. The planner searches with these, and then describes the design that it chose.
+    fn stand_in(&self, _inputs: &[Stream], _pipeline: Pipeline) -> Option<(Block, Resources)> {
+        None
+    }
+
     /// How it is built, in a few words for reports, if there is a choice.
     fn method(&self) -> Option<String> {
         None
@@ -67,6 +74,8 @@ pub struct Goal {
     pub weights: Range,
     /// Holds the layer's sums before they are requantised.
     pub sums: Range,
+    /// The [signed digits](super::digit_count) of the weights.
+    pub digits: usize,
 }
 
 impl Goal {

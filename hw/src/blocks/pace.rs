@@ -38,6 +38,12 @@ impl Jobs {
         Self { regular, ..self }
     }
 
+    /// `change` must keep the pattern.
+    pub fn map(self, change: impl Fn(Job) -> Job + 'static) -> Self {
+        let job = self.job;
+        Self { job: Box::new(move |index| change(job(index))), ..self }
+    }
+
     pub fn get(&self, index: usize) -> Job {
         (self.job)(index)
     }
@@ -62,6 +68,8 @@ pub struct Pace {
     /// The pixels that each input's FIFO must hold beyond the schedule, in a block with several.
     pub waiting_pixels: usize,
     pub cycles_per_job: usize,
+    /// The cycles that it takes over each input beat, whatever its jobs.
+    pub cycles_per_beat: usize,
     /// How long before its end a job first claims room for its output.
     pub claim_lead: usize,
     /// The step of a job, from 0, that gives its last beat. The circuit says how long that beat then takes to leave.
@@ -76,7 +84,15 @@ impl Pace {
 
     /// Jobs of one cycle.
     pub fn single_cycle(jobs: Jobs) -> Self {
-        Self { jobs, other_needs: Vec::new(), waiting_pixels: 0, cycles_per_job: 1, claim_lead: 1, last_step: 0 }
+        Self {
+            jobs,
+            other_needs: Vec::new(),
+            waiting_pixels: 0,
+            cycles_per_job: 1,
+            cycles_per_beat: 1,
+            claim_lead: 1,
+            last_step: 0,
+        }
     }
 
     /// Jobs of so many cycles, which claim room as they start and give a beat as they end.

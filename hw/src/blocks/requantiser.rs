@@ -37,7 +37,7 @@ pub enum Codes {
 }
 
 impl Correction {
-    fn apply<'b>(self, code: Net<'b>, on_edge: Net<'b>) -> Net<'b> {
+    pub(super) fn apply<'b>(self, code: Net<'b>, on_edge: Net<'b>) -> Net<'b> {
         let applies = match self.codes {
             Codes::All => code.builder().constant(1),
             Codes::Odd => code.bit(0),
@@ -209,12 +209,23 @@ impl Requantiser {
             align(&mut nets);
             value = correction.apply(nets[0], nets[1]).register("rounded");
         }
-        let all = self.room.map_or(self.saturation, |room| room.codes);
-        let (below, above) =
-            (value.less(all.low).extra_register("below"), (!value.less(all.high + 1)).extra_register("above"));
-        let code = below.select(all.low, above.select(all.high, value.within(all).named("in_range")));
-        let mut code = code.within(all).register("code");
-        let Range { low, high } = self.saturation;
+        self.activate(self.saturate(value).register("code"))
+    }
+
+    /// The codes that a sum may saturate to, whatever is loaded.
+    fn codes(&self) -> Range {
+        self.room.map_or(self.saturation, |room| room.codes)
+    }
+
+    pub(super) fn saturate<'b>(&self, value: Net<'b>) -> Net<'b> {
+        let Range { low, high } = self.codes();
+        let (below, above) = (value.less(low).extra_register("below"), (!value.less(high + 1)).extra_register("above"));
+        value.within(self.codes()).named("in_range").forced(above, high).forced(below, low)
+    }
+
+    /// The output for a saturated code.
+    pub(super) fn activate<'b>(&self, mut code: Net<'b>) -> Net<'b> {
+        let (b, all, Range { low, high }) = (code.builder(), self.codes(), self.saturation);
         if self.room.is_some_and(|room| room.loads_low) {
             let low = b.parameter("lowest", low, Some(all));
             code = code.less(low).select(low, code).register("raised");

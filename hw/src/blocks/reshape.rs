@@ -47,7 +47,8 @@ impl Contract for Reshape {
 
     fn candidates(&self, inputs: &[Stream], goal: Goal) -> Vec<Candidate<'_>> {
         let (input, common) = (inputs[0], gcd(inputs[0].channels, self.channels));
-        let unchanged = (self.channels == input.channels || common.is_multiple_of(input.lanes)).then_some(input.lanes);
+        let unchanged = self.rules(inputs).is_ok().then_some(input.lanes);
+        let unchanged = unchanged.filter(|&lanes| lanes <= self.channels || !goal.allows(input, common));
         Candidate::only(self, unchanged.into_iter().chain(divisors(common).filter(|&lanes| goal.allows(input, lanes))))
     }
 

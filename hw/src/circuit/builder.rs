@@ -34,6 +34,8 @@ struct Open {
     stage: Option<usize>,
     prefix: String,
     delays: Delays,
+    /// What enables the registers and ROMs that are described from here on.
+    running: Option<NetId>,
 }
 
 impl Builder {
@@ -72,6 +74,17 @@ impl Builder {
         edit(&mut self.open.borrow_mut().last_mut().expect("a module is open").delays)
     }
 
+    /// From here on, the current module's registers and ROMs hold while `running` is low, which stalls its pipeline.
+    pub fn run_while(&self, running: Net<'_>) {
+        let running = running.id();
+        self.open.borrow_mut().last_mut().expect("a module is open").running = Some(running);
+    }
+
+    pub(super) fn running(&self) -> Net<'_> {
+        let (level, running) = (self.level(), self.open.borrow()[self.level()].running);
+        running.map_or(self.constant(1), |id| Net { builder: self, level, id, range: Range::BIT, cycle: None })
+    }
+
     /// Describes a module of its own inside the current one.
     pub fn module<T>(&self, name: &str, kind: &str, doc: &str, describe: impl FnOnce() -> T) -> T {
         self.open(name, kind, doc);
@@ -86,7 +99,13 @@ impl Builder {
     fn open(&self, name: &str, kind: &str, doc: &str) {
         let module = Module { kind: kind.into(), doc: doc.into(), ..Module::default() };
         let instance = Instance { name: name.into(), module, inputs: Vec::new() };
-        self.open.borrow_mut().push(Open { instance, stage: None, prefix: String::new(), delays: Delays::default() });
+        self.open.borrow_mut().push(Open {
+            instance,
+            stage: None,
+            prefix: String::new(),
+            delays: Delays::default(),
+            running: None,
+        });
     }
 
     /// Says what the logic from here on computes. The Verilog has it in one place, under this comment, together with

@@ -173,6 +173,15 @@ pub struct Primitives {
 pub enum Library {
     Ecp5,
     Gowin,
+    /// No primitive, but a DSP block in the form from which Yosys infers one with all its registers.
+    Ice40,
+}
+
+impl Library {
+    /// Whether its Verilog names a family's own cells. Otherwise any tool takes it, and infers the block RAMs.
+    pub fn instantiates(self) -> bool {
+        self != Self::Ice40
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -245,7 +254,7 @@ pub struct Module {
     pub memories: Vec<Memory>,
     pub instances: Vec<Instance>,
     pub watches: Vec<(Watch, NetId)>,
-    /// Whether its own registers take `aresetn` a cycle late, from a register of the module's own.
+    /// Whether its own registers take `aresetn` a cycle late, from a register in the layer that it is part of.
     pub late_reset: bool,
     pub primitives: Option<Primitives>,
 }

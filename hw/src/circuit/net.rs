@@ -142,6 +142,17 @@ impl<'b> Net<'b> {
         })
     }
 
+    /// `value` where `when` is high, and else this. It is made of gates, where synthesis would make a [choice](Self::select)
+    /// the reset of a register. The flip-flops of a chip's tile share their reset, so many resets make placement fail.
+    pub fn forced(self, when: Self, value: i64) -> Self {
+        if when.range.constant().is_some() || self.range.constant().is_some() {
+            return when.select(value, self);
+        }
+        let range = self.range.union(Range::new(value, value));
+        let kept = (!when).within(Range::new(-1, 0)).within(range.widened());
+        (((self ^ value) & kept) ^ value).within(range)
+    }
+
     /// The choice at this index.
     pub fn choose(self, choices: &[Self]) -> Self {
         let mut choices = [choices, &[self]].concat();

@@ -33,7 +33,11 @@ impl<'b> Register<'b> {
             (enable, next) = (enable.flag_until(cycle), next.until(cycle));
         }
         if self.range.constant().is_none() {
-            let op = Op::Register { next: next.id(), enable: enable.as_enable(), reset: self.reset };
+            let op = Op::Register {
+                next: next.id(),
+                enable: (enable & self.builder.running()).as_enable(),
+                reset: self.reset,
+            };
             assert_eq!(self.level, self.builder.level(), "a register is set in its own module");
             self.redefine(op);
         }
@@ -65,7 +69,7 @@ impl<'b> Burst<'b> {
 }
 
 impl<'b> Net<'b> {
-    fn as_enable(self) -> Option<NetId> {
+    pub(super) fn as_enable(self) -> Option<NetId> {
         (self.range.constant() != Some(1)).then(|| self.id())
     }
 
@@ -190,7 +194,7 @@ impl Builder {
         let stored: Vec<_> = columns.iter().zip(&ranges).filter(|(_, range)| range.constant().is_none()).collect();
         let depth = columns[0].len();
         let words = (0..depth).flat_map(|word| stored.iter().map(move |(column, _)| column[word])).collect();
-        self.memory(name, depth, &ranges, (address, self.constant(1)), Contents::Rom(words))
+        self.memory(name, depth, &ranges, (address, self.running()), Contents::Rom(words))
     }
 
     /// A memory that stores `data` at `write`'s address and returns the word at `read`'s, each while its enable is high.

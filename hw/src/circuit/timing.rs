@@ -29,12 +29,20 @@ impl Pipeline {
         Self { multiplier_cycles: 3, lookup_cycles: 2, adders_per_cycle: 1, extra_registers: false };
 
     /// The depths that the planner chooses among, from the shallowest.
-    pub const DEPTHS: [Self; 4] = [
-        Self { multiplier_cycles: 2, lookup_cycles: 1, adders_per_cycle: 3, extra_registers: false },
-        Self { multiplier_cycles: 2, lookup_cycles: 2, adders_per_cycle: 2, extra_registers: false },
+    pub const DEPTHS: [Self; 8] = [
+        Self::shallow(9),
+        Self::shallow(7),
+        Self::shallow(5),
+        Self::shallow(4),
+        Self::shallow(3),
+        Self { lookup_cycles: 2, ..Self::shallow(2) },
         Self::USUAL,
         Self { multiplier_cycles: 3, lookup_cycles: 3, adders_per_cycle: 1, extra_registers: true },
     ];
+
+    const fn shallow(adders_per_cycle: usize) -> Self {
+        Self { multiplier_cycles: 2, lookup_cycles: 1, adders_per_cycle, extra_registers: false }
+    }
 }
 
 /// The rows of delay registers in one module. All that read a net late share one row.
@@ -59,6 +67,10 @@ impl<'b> Net<'b> {
     /// If the net is outside any pipeline.
     pub fn cycle(self) -> usize {
         self.cycle.expect("the net is part of a pipeline")
+    }
+
+    pub fn known_cycle(self) -> Option<usize> {
+        self.cycle
     }
 
     /// The same wires, known to hold in this cycle of a job.
@@ -102,7 +114,7 @@ impl<'b> Net<'b> {
                 level,
                 &name,
                 range,
-                Op::Register { next, enable: None, reset: flag.then_some(0) },
+                Op::Register { next, enable: b.running().as_enable(), reset: flag.then_some(0) },
             ));
         }
         let id = row.registers[so_far + cycles - 1];

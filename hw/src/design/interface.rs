@@ -53,7 +53,13 @@ pub struct Bus {
 impl Bus {
     /// For a stream with no spare lanes.
     pub fn of(stream: Stream) -> Self {
-        Self { elements: stream.elements(), lanes: stream.lanes, range: stream.range, lines: None, has_keep: false }
+        Self {
+            elements: stream.beats() * stream.lanes,
+            lanes: stream.lanes,
+            range: stream.range,
+            lines: None,
+            has_keep: false,
+        }
     }
 
     /// The lanes that ever hold an element, as blocks take them.

@@ -49,8 +49,11 @@ impl Placement {
     pub fn apply(self, mut module: Module) -> Module {
         module.visit_mut(&mut |module| {
             module.memories.iter_mut().for_each(|memory| memory.style = self.style(memory));
-            let fits = module.dsp_ports().is_none_or(|ports| self.costed_family().fits_dsp(ports.factors));
-            module.primitives = self.primitives().filter(|_| fits);
+            let suits = |it: &Primitives| match module.dsp_ports() {
+                Some(ports) => self.costed_family().fits_dsp(ports.factors),
+                None => it.library.instantiates(),
+            };
+            module.primitives = self.primitives().filter(suits);
         });
         module
     }

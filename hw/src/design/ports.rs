@@ -80,7 +80,7 @@ pub fn input_stage<'b>(
 fn whole_frames<'b>(bus: Bus, Beats { flow: input, last, .. }: &Beats<'b>) -> Framed<'b> {
     let (b, last) = (last.builder(), *last);
     b.stage("Counts the frame's beats, and after an early tlast sends zeros for the rest.");
-    let filling = b.register("filling", Range::BIT, Some(0));
+    let filling = b.register("filling", Range::below(bus.beats().min(2)), Some(0));
     let flow = Flow::new(input.data.iter().map(|&lane| filling.select(0, lane)).collect(), input.valid | *filling);
     let (taken, sent) = (input.accept(flow.ready & !*filling), flow.valid & flow.ready);
     let beat = b.counter("beat", bus.beats(), sent);

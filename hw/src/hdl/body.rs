@@ -5,12 +5,15 @@
 
 use super::primitives::{MemoryText, WriteText};
 use super::wires::{Bit, Wires, constant, span};
-use super::{address_bits, comment, memory};
+use super::{Inverting, address_bits, comment, memory};
 use crate::circuit::{Contents, Instance, Memory, Module, NetId, Op, Port, Range};
 use std::collections::HashMap;
 
 /// A longer expression gets a wire of its own.
 const LONGEST_OPERAND: usize = 48;
+
+/// A wider one is written as a subtraction. For `<`, Yosys taps the carry chain in the middle, which cuts it in two.
+const WIDEST_PLAIN_COMPARISON: u32 = 4;
 
 pub(super) fn port_width(port: &Port) -> usize {
     port.fields.len() * port.pitch as usize
@@ -28,15 +31,18 @@ pub(super) struct Body {
     pub code: String,
     /// The name and the text of each memory image.
     pub images: Vec<(String, String)>,
+    /// The module of its [inverting](Inverting) adders, if it has any.
+    pub adder: Option<String>,
 }
 
-/// The body of the module `name`, whose instances are of the modules `children`.
-pub(super) fn body(module: &Module, name: &str, children: &[&str]) -> Body {
+/// The body of the module `name`, whose instances are of the modules `children`. A layer delays reset for all its parts,
+/// since the flip-flops of a chip's tile share a reset, and a copy in each part would leave too many tiles half empty.
+pub(super) fn body(module: &Module, name: &str, children: &[&str], is_layer: bool) -> Body {
     let mut writer = Writer::new(module, name);
     let memories: Vec<_> = module.memories.iter().map(|memory| writer.declare_memory(memory)).collect();
     let instances: Vec<_> = module.instances.iter().map(|instance| writer.declare_instance(instance)).collect();
     let registers = writer.declare_sources(&memories, &instances);
-    if module.late_reset && module.nets.iter().any(|net| matches!(net.op, Op::Register { reset: Some(_), .. })) {
+    if module.late_reset && is_layer {
         writer.register_reset();
     }
 
@@ -63,6 +69,18 @@ pub(super) fn body(module: &Module, name: &str, children: &[&str]) -> Body {
     Body { code, ..writer.body }
 }
 
+/// By net: whether an adder reads it, with nothing but copies between them.
+fn feeds_adder(module: &Module) -> Vec<bool> {
+    let mut feeds = vec![false; module.nets.len()];
+    for (net, definition) in module.nets.iter().enumerate().rev() {
+        let is_adder = matches!(definition.op, Op::Add(..) | Op::AddCarry(..) | Op::Subtract(..) | Op::Less(..));
+        if is_adder || (feeds[net] && matches!(definition.op, Op::Copy(_))) {
+            definition.op.operands().for_each(|operand| feeds[operand] = true);
+        }
+    }
+    feeds
+}
+
 /// A memory or an instance: its name, and the signals that it drives.
 struct Declared {
     name: String,
@@ -83,6 +101,7 @@ struct Writer<'m> {
     bits: Vec<Option<Vec<Bit>>>,
     /// By net: how many operations and ports read it.
     readers: Vec<usize>,
+    feeds_adder: Vec<bool>,
     /// What is being written, after which its intermediate values are named.
     subject: String,
     /// The net that enables it.
@@ -131,6 +150,7 @@ impl<'m> Writer<'m> {
             labels,
             bits,
             readers,
+            feeds_adder: feeds_adder(module),
             subject: String::new(),
             enable: None,
             stage: None,
@@ -164,7 +184,7 @@ impl<'m> Writer<'m> {
         let (name, bits) = self.declare("(* keep *) reg", "resetting", 1);
         let [clock, reset] = [self.clock, self.reset].map(|bit| self.wires.read(&[bit]));
         let note =
-            comment("The module's own copy of reset, a cycle late. `keep` stops synthesis from merging the copies.");
+            comment("The layer's own copy of reset, a cycle late. `keep` stops synthesis from merging the copies.");
         self.body.code += &format!("\n{note}(* keep *) always @(posedge {clock}) {name} <= !{reset};\n");
         self.late_reset = Some(bits[0]);
     }
@@ -294,7 +314,12 @@ impl<'m> Writer<'m> {
 
     /// The logic that gives the low `width` bits of a net.
     fn expression(&mut self, net: NetId, width: u32) -> String {
-        let nets = &self.module.nets;
+        if let Some(adder) = Inverting::of(self.module, net).filter(|_| width > 1) {
+            return self.inverting_adder(adder, width);
+        }
+        let (nets, feeds_adder) = (&self.module.nets, self.feeds_adder[net]);
+        // Yosys merges adders in a row into one of several operands, which takes three times the cells. This parts them.
+        let apart = |sum: String| if feeds_adder { format!("~(~({sum}))") } else { sum };
         let mut infix = |operator: &str, nets: &[NetId]| {
             nets.iter().map(|&net| self.operand(net, width)).collect::<Vec<_>>().join(operator)
         };
@@ -303,9 +328,9 @@ impl<'m> Writer<'m> {
                 inverted if inverted.starts_with('!') => inverted[1..].to_owned(),
                 plain => format!("!{plain}"),
             },
-            Op::Add(a, b) => infix(" + ", &[a, b]),
-            Op::AddCarry(a, b, carry) => infix(" + ", &[a, b, carry]),
-            Op::Subtract(a, b) => infix(" - ", &[a, b]),
+            Op::Add(a, b) => apart(infix(" + ", &[a, b])),
+            Op::AddCarry(a, b, carry) => apart(infix(" + ", &[a, b, carry])),
+            Op::Subtract(a, b) => apart(infix(" - ", &[a, b])),
             Op::And(a, b) => infix(" & ", &[a, b]),
             Op::Or(a, b) => infix(" | ", &[a, b]),
             Op::Xor(a, b) => infix(" ^ ", &[a, b]),
@@ -313,9 +338,12 @@ impl<'m> Writer<'m> {
                 (range.bits() + u32::from(signed && !range.signed())).min(width)
             }),
             Op::Equal(a, b) | Op::Less(a, b) => {
-                let operator = if matches!(nets[net].op, Op::Less(..)) { " < " } else { " == " };
+                let is_less = matches!(nets[net].op, Op::Less(..));
                 let common = self.range(a).widened().union(self.range(b).widened()).bits();
-                self.signed_infix(operator, [a, b], |_, _| common)
+                if is_less && common > WIDEST_PLAIN_COMPARISON {
+                    return self.borrow(a, b, common);
+                }
+                self.signed_infix(if is_less { " < " } else { " == " }, [a, b], |_, _| common)
             }
             Op::Mux { select, one, zero } => {
                 format!("{} ? {} : {}", self.operand(select, 1), self.operand(one, width), self.operand(zero, width))
@@ -323,6 +351,36 @@ impl<'m> Writer<'m> {
             Op::Input => panic!("{}: nothing drives the net {:?}", self.module.kind, nets[net].name),
             _ => unreachable!("sources and wiring have no expression"),
         }
+    }
+
+    fn inverting_adder(&mut self, Inverting { operands, carry, restart }: Inverting, width: u32) -> String {
+        let number = |value: i64| format!("{width}'h{:x}", value & (i64::MAX >> (63 - width)));
+        let [(a, invert_a), (b, invert_b)] = operands.map(|(net, mask)| {
+            let bits = self.resized(net, width);
+            (self.wires.read(&bits), number(mask))
+        });
+        let carry = carry.map_or("1'd0".into(), |carry| self.value(carry, 1));
+        let (keep, start) = restart.map_or(("1'd1".into(), 0), |(keep, start)| {
+            let bits = self.bits(keep);
+            (self.wires.read(&bits), start)
+        });
+        let (sum, bits) = self.declare("wire", &format!("{}_out", self.subject), width as usize);
+        let module = self.body.adder.insert(format!("{}__adder", self.name));
+        let parameters = format!("{width}, {invert_a}, {invert_b}, {}", number(start));
+        let pins = format!(".a({a}),\n    .b({b}),\n    .keep_b({keep}), .carry({carry}), .sum({sum})");
+        self.body.code += &format!("{module} #({parameters}) {sum}__adder (\n    {pins}\n);\n");
+        self.wires.read(&bits)
+    }
+
+    /// The sign of `a - b`.
+    fn borrow(&mut self, a: NetId, b: NetId, width: u32) -> String {
+        let [a, b] = [a, b].map(|net| {
+            let bits = self.resized(net, width + 1);
+            self.wires.read(&bits)
+        });
+        let (name, bits) = self.wires.add(&format!("{}_margin", self.subject), width as usize + 1);
+        self.body.code += &format!("wire {}{name} = {a} - {b};\n", span(bits.len()));
+        self.wires.read(&bits[width as usize..])
     }
 
     /// An operation that is signed if either operand is.
@@ -431,7 +489,8 @@ impl<'m> Writer<'m> {
     }
 
     fn instantiate(&mut self, instance: &Instance, declared: &Declared, module_name: &str) -> String {
-        let mut signals = vec![self.wires.read(&[self.clock]), self.wires.read(&[self.reset])];
+        let (not, reset) = self.late_reset.map_or(("", self.reset), |late| ("!", late));
+        let mut signals = vec![self.wires.read(&[self.clock]), [not, &self.wires.read(&[reset])].concat()];
         signals.extend(instance.module.inputs.iter().zip(&instance.inputs).map(|(port, nets)| self.bus(port, nets)));
         signals.extend(declared.outputs.iter().map(|(name, _)| name.clone()));
         instantiation(module_name, &declared.name, ports(&instance.module).into_iter().map(|port| port.0).zip(signals))

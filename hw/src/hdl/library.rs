@@ -2,6 +2,7 @@
 
 use super::block::Signal;
 use super::body::{Body, body, ports};
+use super::primitives::chain;
 use super::{Names, comment, identifier};
 use crate::circuit::{Instance, Module};
 use rust_hdl_core::prelude::{AtomKind, BlackBox, Block, Logic, ModuleDefines, Probe, Verilog, Wrapper};
@@ -44,7 +45,7 @@ impl Library {
         let (mut library, mut names) = (Self::default(), Names::default());
         let layer = |instance: &Instance| library.define_layer(top, &names.claim(&instance.name), &instance.module);
         let children = top.instances.iter().map(layer).collect();
-        library.push(top, top_name(top), children);
+        library.push(top, top_name(top), children, true);
         library
     }
 
@@ -60,20 +61,20 @@ impl Library {
         let top = top_name(top);
         let name = format!("{}__{layer}", top.strip_suffix("_top").unwrap_or(&top));
         let children = self.define_instances(module, &name);
-        self.push(module, name, children)
+        self.push(module, name, children, true)
     }
 
     /// The entry of each of a module's instances, within the layer whose module is `layer`.
     fn define_instances(&mut self, module: &Module, layer: &str) -> Vec<usize> {
         let define = |Instance { module, .. }: &Instance| {
             let children = self.define_instances(module, layer);
-            let key = (format!("{:?}", (&module.doc, ports(module))), body(module, "", &self.names_of(&children)));
-            let entry = *self.nameless.entry(key).or_insert(self.entries.len());
-            if entry == self.entries.len() {
+            let key =
+                (format!("{:?}", (&module.doc, ports(module))), body(module, "", &self.names_of(&children), false));
+            self.nameless.get(&key).copied().unwrap_or_else(|| {
                 let name = format!("{layer}__{}", self.names.claim(&module.kind));
-                self.push(module, name, children);
-            }
-            entry
+                let entry = self.push(module, name, children, false);
+                *self.nameless.entry(key).or_insert(entry)
+            })
         };
         module.instances.iter().map(define).collect()
     }
@@ -82,8 +83,12 @@ impl Library {
         entries.iter().map(|&entry| self.entries[entry].name.as_str()).collect()
     }
 
-    fn push(&mut self, module: &Module, name: String, children: Vec<usize>) -> usize {
-        let Body { code, images } = body(module, &name, &self.names_of(&children));
+    fn push(&mut self, module: &Module, name: String, children: Vec<usize>, is_layer: bool) -> usize {
+        let Body { code, images, adder } = body(module, &name, &self.names_of(&children), is_layer);
+        if let Some((name, primitives)) = adder.zip(module.primitives) {
+            let text = [TIMESCALE, &chain::definition(&name, primitives)].concat();
+            self.entries.push(Entry { name, text, images: Vec::new() });
+        }
         let text = [TIMESCALE, &comment(&module.doc), &Definition { module, code }.text(&name)].concat();
         self.entries.push(Entry { name, text, images });
         self.entries.len() - 1

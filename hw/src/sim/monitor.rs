@@ -125,7 +125,10 @@ impl<'a> Monitor<'a> {
     }
 
     pub fn activity(&self) -> Option<Activity> {
-        let [all, busy, blocked] = self.per_frame();
+        // Where many frames are under way at once, a layer works on one long before it leaves. So all frames count here.
+        let ([all, _, blocked], frames) = (self.per_frame(), self.frame_ends.len());
+        let busy = self.frame_ends.last().map_or(0.0, |tally| tally[1] as f64 / frames as f64).min(all);
+        let blocked = blocked.min(all - busy);
         let Place::Layer(layer) = &self.port.place else { return None };
         Some(Activity { layer: layer.clone(), busy, starved: all - busy - blocked, blocked })
     }

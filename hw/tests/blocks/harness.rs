@@ -115,7 +115,7 @@ impl Trial {
 fn assert_candidates_keep_the_rate(design: &Design) {
     let prices = Prices { placement: design.placement, multiplier: 250.0, counts_logic: true, dsp_blocks: usize::MAX };
     let (weights, sums) = (Range::of_width(4, true), Range::of_width(20, true));
-    let goal = Goal { cycles: design.cycles_per_frame(), prices, weights, sums };
+    let goal = Goal { cycles: design.cycles_per_frame(), prices, weights, sums, digits: 100 };
     for candidate in design.layers[0].blocks[0].candidates(&design.inputs, goal) {
         let inputs: Vec<_> = design.inputs.iter().map(|&input| Stream { lanes: candidate.lanes, ..input }).collect();
         let mut block = (candidate.build)();

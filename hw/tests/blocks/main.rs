@@ -1,5 +1,6 @@
 //! Each block on its own, against plain loops: under stalls, and with parameters that the planner would not choose.
 
+mod adder_graph;
 mod channelwise;
 mod conv;
 mod draw;

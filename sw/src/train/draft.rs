@@ -2,6 +2,7 @@
 
 use super::draws::{Purpose, draws};
 use super::preprocess::Preprocessor;
+use super::thinning::Thinning;
 use crate::architecture::{Architecture, Bits, Layer};
 use crate::float;
 use crate::graph::{Graph, Node, Tensor};
@@ -54,6 +55,8 @@ pub struct Weighted {
     pub window: Option<Window>,
     pub groups: usize,
     pub bits: Bits,
+    /// The share of the weights that ends up pruned.
+    pub sparsity: f32,
     pub weights: Parameters,
     pub bias: Parameters,
     pub grid: Grid,
@@ -67,6 +70,7 @@ pub enum Grid {
     Steps {
         steps: Vec<f32>,
         limit: f32,
+        thinning: Thinning,
     },
     /// A device's responsivities, each programmed with normal error. There is no bias.
     Levels {
@@ -80,7 +84,10 @@ impl Grid {
     pub fn round(&self, reals: Reals, filter: usize, weights: &mut [f32], rounded: &mut [f32]) {
         match self {
             Self::Free => rounded.copy_from_slice(weights),
-            Self::Steps { steps, limit } => reals.round(steps[filter], *limit, weights, rounded),
+            Self::Steps { steps, limit, thinning } => {
+                reals.round(steps[filter], *limit, weights, rounded);
+                thinning.apply(filter * weights.len(), (steps[filter], *limit), weights, rounded);
+            }
             Self::Levels { levels, .. } => {
                 for (weight, rounded) in weights.iter_mut().zip(rounded) {
                     *weight = weight.max(levels[0]).min(levels[levels.len() - 1]);
@@ -142,17 +149,17 @@ impl Draft {
         for (index, node) in architecture.nodes.iter().enumerate() {
             let (input, channels) = (architecture.shape(node.inputs[0]), node.shape.channels);
             let filled = |value: f32| Parameters::new(vec![value; channels]);
-            let weighted = |window: Option<Window>, groups: usize, bits| {
+            let weighted = |crate::architecture::Weighted { window, groups, bits, sparsity }| {
                 let fan_in = window.map_or(input.elements(), |window| window.taps() * input.channels / groups);
                 let fan_out = window.map_or(1, Window::taps) * channels / groups;
                 let (limit, mut random) =
                     ((6.0 / (fan_in + fan_out) as f32).sqrt(), draws(seed, Purpose::Weights, [1, index]));
                 let weights =
                     Parameters::new((0..fan_in * channels).map(|_| random.random_range(-limit..limit)).collect());
-                Op::Weighted(Weighted { window, groups, bits, weights, bias: filled(0.0), grid: Grid::Free })
+                Op::Weighted(Weighted { window, groups, bits, sparsity, weights, bias: filled(0.0), grid: Grid::Free })
             };
             let op = match node.op {
-                Layer::Weighted(layer) => weighted(layer.window, layer.groups, layer.bits),
+                Layer::Weighted(layer) => weighted(layer),
                 Layer::BatchNorm(()) => {
                     let (mean, variance) = (vec![0.0; channels], vec![1.0; channels]);
                     Op::BatchNorm(BatchNorm { gain: filled(1.0), offset: filled(0.0), mean, variance })

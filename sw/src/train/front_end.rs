@@ -38,6 +38,7 @@ impl FrontEnd {
         let range = self.levels[0]..=self.levels[self.levels.len() - 1];
         let cells = self.maps * self.window.taps() * currents.shape.channels;
         let kernel = Weighted {
+            sparsity: 0.0,
             window: Some(self.window),
             groups: 1,
             bits: Bits { weights: 0, activations: 0 },

@@ -38,6 +38,7 @@ mod recipe;
 mod rounding;
 mod run;
 mod targets;
+mod thinning;
 mod units;
 mod validation;
 mod winograd;
@@ -48,6 +49,8 @@ pub(crate) mod samples;
 mod test_gradients;
 #[cfg(test)]
 mod test_regression;
+#[cfg(test)]
+mod test_thinning;
 #[cfg(test)]
 mod tests;
 
@@ -103,23 +106,32 @@ pub struct Trained {
     pub quantisation_aware: bool,
     /// The epochs that were taken from a checkpoint.
     pub resumed_epochs: usize,
+    /// The training set's frames that were held out.
+    pub validation_frames: Vec<usize>,
 }
 
-/// The network with its first, random weights.
+/// The network with its first, random weights, pruned as it will be.
 pub fn untrained(architecture: &Architecture, seed: u64) -> float::Model {
     let mut draft = Draft::new(architecture.frame());
     draft.append(architecture, seed);
+    for node in &mut draft.nodes {
+        if let Op::Weighted(layer) = &mut node.op {
+            let pruned = thinning::smallest(&layer.weights.values, layer.sparsity);
+            layer.weights.values.iter_mut().zip(pruned).filter(|(_, pruned)| *pruned).for_each(|(it, _)| *it = 0.0);
+        }
+    }
     draft.export(Tensor::INPUT, &Preprocessor::IDENTITY)
 }
 
 /// Whether training rounds as the hardware will.
 pub fn is_quantisation_aware(architecture: &Architecture, recipe: &Recipe, input_bits: u32) -> bool {
-    recipe.quantisation_aware.unwrap_or(input_bits < 8 || architecture.nodes.iter().any(|node| narrow(&node.op)))
+    let is_narrow = input_bits < 8 || architecture.nodes.iter().any(|node| narrow(&node.op));
+    recipe.quantisation_aware.unwrap_or(is_narrow || recipe.cost_penalty > 0.0)
 }
 
 fn narrow(layer: &Layer) -> bool {
     match *layer {
-        Layer::Weighted(layer) => layer.bits.weights.min(layer.bits.activations) < 8,
+        Layer::Weighted(layer) => layer.bits.weights.min(layer.bits.activations) < 8 || layer.sparsity > 0.0,
         Layer::Add { bits } => bits < 8,
         _ => false,
     }
@@ -169,6 +181,7 @@ pub fn train(
     let targets = train.targets.as_ref().filter(|_| regression);
     let targets = targets.map(|targets| targets::Scaling::fit(targets, architecture, &preprocessor));
     let feed = Feed { preprocessor: loading, shift: recipe.shift, seed: recipe.seed, targets: targets.clone() };
+    let validation_frames = frames.1.clone();
     let mut run = Run::new(recipe, [train, test], frames, &progress.draft, feed, rounding);
     while progress.history.len() < recipe.epochs {
         // On one of the pool's threads, a step hands out its tasks with no trip through the pool's queue.
@@ -194,5 +207,6 @@ pub fn train(
         history: progress.history,
         quantisation_aware,
         resumed_epochs,
+        validation_frames,
     })
 }

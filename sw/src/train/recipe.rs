@@ -34,6 +34,9 @@ pub struct Recipe {
     /// Trains with rounded weights and activations. Unless given, it is on if any has fewer than 8 bits.
     #[serde(alias = "quantization_aware")]
     pub quantisation_aware: Option<bool>,
+    /// Learns a width for each weight: this is the loss that the network's whole estimated cost in adders is worth.
+    #[serde(skip_serializing_if = "crate::architecture::is_zero")]
+    pub cost_penalty: f32,
     /// Seeds the first weights, the validation split, the order of the frames and all noise.
     pub seed: u64,
     /// The vector instructions to train with: the processor's best unless given.
@@ -53,6 +56,7 @@ impl Default for Recipe {
             validation: 0.1,
             shift: 0,
             quantisation_aware: None,
+            cost_penalty: 0.0,
             seed: 0,
             simd: None,
         }
@@ -78,6 +82,13 @@ impl Recipe {
             "shift",
             "a regression's targets would not move with the frames",
         )?;
+        let (penalty, is_float) = (self.cost_penalty, self.quantisation_aware == Some(false));
+        require(
+            (0.0..=1000.0).contains(&penalty),
+            "cost_penalty",
+            format_args!("must be from 0 to 1000, not {penalty}"),
+        )?;
+        require(penalty == 0.0 || !is_float, "cost_penalty", "this needs quantisation-aware training")?;
         let best = Level::best();
         require(level.is_available(), "simd", format_args!("this processor lacks {level}; its best is {best}"))
     }

@@ -4,6 +4,7 @@
 //! hardware is then a shift.
 
 use super::draft::{Draft, Grid, Op};
+use super::thinning::Thinning;
 use crate::fixed::Format;
 use crate::float;
 use crate::graph::{Node, Tensor};
@@ -53,7 +54,8 @@ impl Draft {
                     let limit = ((1 << (layer.bits.weights - 1)) - 1).max(1) as f32;
                     let filters = layer.weights.values.chunks(layer.fan_in());
                     let steps = filters.map(|filter| best_step(filter, 1.0 / scale, -limit, limit)).collect();
-                    (layer.grid, bits) = (Grid::Steps { steps, limit }, layer.bits.activations);
+                    let thinning = Thinning::new((node.shape.pixels() * bits as usize) as f32);
+                    (layer.grid, bits) = (Grid::Steps { steps, limit, thinning }, layer.bits.activations);
                 }
                 Op::Add { bits: width } => bits = *width,
                 _ => {}

@@ -68,7 +68,17 @@ impl<'a> Run<'a> {
             if let Some((input, format)) = self.rounding.filter(|_| done == total / 3) {
                 self.start_rounding(progress, input, format, done);
             }
-            let step = self.recipe.optimiser.step(self.learning_rate(progress.plateau, done, total), done);
+            // The last quarter of the steps settles the weights that are left.
+            let thinning = total / 3..(3 * total / 4).max(total / 3 + 1);
+            if self.rounding.is_some() && thinning.contains(&done) {
+                let reals = Reals::new(self.recipe.level());
+                progress.draft.thin(reals, self.recipe.cost_penalty, done - thinning.start, thinning.len());
+            }
+            let mut step = self.recipe.optimiser.step(self.learning_rate(progress.plateau, done, total), done);
+            if self.recipe.cost_penalty > 0.0 {
+                // Learning the widths needs the gradient, which only an optimiser with momentum keeps.
+                step.momentum = step.momentum.max(f32::EPSILON);
+            }
             self.shuffle(done / self.steps_per_pass());
             let rest = &self.order[done % self.steps_per_pass() * self.recipe.batch_size..];
             let batch = Frames { data: self.train, indices: &rest[..rest.len().min(self.recipe.batch_size)] };

@@ -13,6 +13,9 @@
 //! input has arrived and, if it completes an output, once there is room for that.
 
 mod sequencer;
+mod whole;
+
+pub use whole::Kernel;
 
 use super::rule::{Invalid, equals, positive, require};
 use super::{Job, Jobs, Prices, Stream};
@@ -84,7 +87,7 @@ impl Axis {
 }
 
 /// A word's place within the window.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tap {
     pub row: usize,
     pub column: usize,

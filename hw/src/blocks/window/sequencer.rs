@@ -5,6 +5,9 @@ use crate::blocks::ring::RingWriter;
 use crate::blocks::{Flow, Stream};
 use crate::circuit::{Builder, Counter, Net, Range, Watch};
 
+/// Up to so many ports each take their padding through the reset of their register, which costs no logic.
+const MOST_RESETS: usize = 8;
+
 impl Scan {
     /// The words that the input must stay behind the window. `has_space` answers for the write pointer of two cycles
     /// ago, or three, and the rest keep a write off the last read, which waits for its tap to be looked up.
@@ -123,7 +126,10 @@ impl Scan {
             let address = (base + tap[0]).low_bits(depth.ilog2()).register("address");
             let inside = (tap[1].choose(&rows.inside) & tap[2].choose(&columns.inside)).named("is_inside");
             let word = ring.read(depth, address);
-            b.each("lane", word, |lane| inside.select(lane, fill).within(stream.range).register("word"))
+            let by_gates = programs.len() > MOST_RESETS && !loads_fill;
+            let filled =
+                |lane: Net<'b>| if by_gates { lane.forced(!inside, self.fill) } else { inside.select(lane, fill) };
+            b.each("lane", word, |lane| filled(lane).within(stream.range).register("word"))
         });
         Windows { start: start.register_flag("started"), claim: start & emits, ports }
     }

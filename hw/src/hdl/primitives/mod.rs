@@ -2,8 +2,10 @@
 //!
 //! Names that hold a doubled underscore are private to this text, since no other signal has one.
 
+pub(crate) mod chain;
 mod ecp5;
 mod gowin;
+mod ice40;
 
 use super::wires::{hex, span};
 use crate::circuit::{BlockShape, DspPorts, Library, Primitives, Range};
@@ -24,10 +26,11 @@ struct Cells {
     block_ram: fn(&BlockRam<'_>) -> String,
 }
 
-fn cells(library: Library) -> &'static Cells {
+fn cells(library: Library) -> Option<&'static Cells> {
     match library {
-        Library::Ecp5 => &ecp5::CELLS,
-        Library::Gowin => &gowin::CELLS,
+        Library::Ecp5 => Some(&ecp5::CELLS),
+        Library::Gowin => Some(&gowin::CELLS),
+        Library::Ice40 => None,
     }
 }
 
@@ -56,7 +59,7 @@ impl BlockRam<'_> {
 impl Primitives {
     /// The macro under which the Verilog takes the primitives.
     pub fn guard(self) -> &'static str {
-        if self.on_request { cells(self.library).request } else { "SYNTHESIS" }
+        cells(self.library).filter(|_| self.on_request).map_or("SYNTHESIS", |cells| cells.request)
     }
 
     pub(super) fn or_else(self, own: &str, portable: &str) -> String {
@@ -64,19 +67,21 @@ impl Primitives {
     }
 
     /// The body of a DSP block's module.
-    pub(super) fn dsp(self, DspPorts { factors, product }: DspPorts) -> String {
+    pub(super) fn dsp(self, ports @ DspPorts { factors, product }: DspPorts) -> String {
+        let Some(cells) = cells(self.library) else { return ice40::dsp(ports) };
         let pins = |(name, range): (&str, Range)| {
             let value = if range.signed() { format!("$signed({name})") } else { name.into() };
             format!("wire [{}:0] {name}__pins = {value};\n", FACTOR_PINS - 1)
         };
         let inputs: String = ["left", "right"].into_iter().zip(factors).map(pins).collect();
-        let cell = (cells(self.library).dsp)(factors.map(Range::signed));
+        let cell = (cells.dsp)(factors.map(Range::signed));
         format!("{inputs}wire [35:0] product__pins;\n{cell}assign product = product__pins[{}:0];\n", product.bits() - 1)
     }
 
     /// The blocks of a memory, which drive its word.
     pub(super) fn memory(self, memory: &MemoryText<'_>, shape: BlockShape) -> String {
         let MemoryText { name, depth, width, ref enable, output_register, .. } = *memory;
+        let cells = cells(self.library).expect("only a library with cells is given to memories");
         let (is_rom, banks, low_bits) = (memory.write.is_none(), depth.div_ceil(shape.words), shape.words.ilog2());
         let pitch = if is_rom { width } else { width.next_multiple_of(shape.bits) };
         let (blocks, bank_bits) = (shape.blocks(depth, width, is_rom), banks.next_power_of_two().ilog2());
@@ -105,7 +110,7 @@ impl Primitives {
                 1 => write.enable.clone(),
                 _ => format!("({}) && ({name}__write >> {low_bits}) == {}", write.enable, first / pitch),
             });
-            text += &(cells(self.library).block_ram)(&BlockRam {
+            text += &(cells.block_ram)(&BlockRam {
                 bits: shape.bits,
                 output_register,
                 contents: memory.rom.map_or(Vec::new(), |words| contents(words, shape, first)),
