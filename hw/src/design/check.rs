@@ -75,7 +75,9 @@ impl Bus {
 impl Output {
     fn check(&self, tensors: &[Stream], bus: Bus) -> Result<(), Invalid> {
         bus.check()?;
-        equals("the bus's elements", bus.elements, self.stream.elements())?;
+        if bus != Bus::of(self.stream) {
+            equals("the bus's elements", bus.elements, self.stream.elements())?;
+        }
         equals("the stream's lanes", self.stream.lanes, bus.stream().lanes)?;
         require(bus.range.holds(self.stream.range), "the bus's range must hold the stream's")?;
         at_most("the tensor", self.tensor, tensors.len() - 1)?;

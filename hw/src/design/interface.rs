@@ -51,7 +51,7 @@ pub struct Bus {
 }
 
 impl Bus {
-    /// For a stream with no spare lanes.
+    /// The stream as it is. Any spare lanes count as elements.
     pub fn of(stream: Stream) -> Self {
         Self {
             elements: stream.beats() * stream.lanes,

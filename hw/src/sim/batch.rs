@@ -200,7 +200,7 @@ impl<'a> Batch<'a> {
     /// Between beats, `tdata` holds the largest code, which no layer may take in.
     fn set_data(&mut self, port: usize) {
         let (source, sent) = (&self.harness.sources[port], self.senders[port].position);
-        let (lanes, stream, mut position) = (self.harness.program.lanes, source.bus.stream(), sent);
+        let (lanes, stream, mut position) = (self.harness.program.lanes, self.harness.carried[port], sent);
         let (idle, rounds) = ([stream.range.high as i32; LANES], self.share.rounds);
         for (field, &input) in source.data.iter().enumerate() {
             let mut beat = None;

@@ -64,6 +64,8 @@ pub(super) struct Loader {
 pub(super) struct Harness {
     pub program: Program,
     pub sources: Vec<Source>,
+    /// What each input port carries.
+    pub carried: Vec<Stream>,
     pub loader: Option<Loader>,
     /// Each layer's output, then the design's outputs.
     pub ports: Vec<StreamProbes>,
@@ -254,6 +256,7 @@ impl Harness {
         Ok(Self {
             levels: watches(&placed, "").into_iter().filter_map(level).collect(),
             sources,
+            carried: (0..design.inputs.len()).map(|port| design.input_row(port).0).collect(),
             loader,
             ports,
             frame_error: wiring.when(&[bit(&placed, "frame_error")?], &[]),

@@ -24,6 +24,11 @@ impl Position {
         first + self.channel..first + stream.channels.max(stream.lanes).min(self.channel + stream.lanes)
     }
 
+    /// Within the frame.
+    fn beat(self, stream: Stream) -> usize {
+        self.pixel / stream.pixels_per_beat() * stream.beats_per_pixel() + self.channel / stream.lanes
+    }
+
     pub fn next(self, stream: Stream) -> Self {
         if self.channel + stream.lanes < stream.channels {
             Self { channel: self.channel + stream.lanes, ..self }
@@ -75,7 +80,8 @@ impl<'a> Monitor<'a> {
     /// What is wrong with the markers and the spare lanes of an output port's beat in `cycle`, if anything.
     pub fn misplaced_marker(&self, machine: &Machine<'_>, cycle: usize) -> Option<Problem> {
         let (output, elements) = (self.port.output.as_ref()?, self.position.elements(self.port.stream));
-        let (beat, bytes) = (elements.start / output.bus.lanes, elements.len() * output.bus.pitch() as usize / 8);
+        let (beat, bytes) = (self.position.beat(self.port.stream), elements.len() * output.bus.pitch() as usize / 8);
+        let filled = if beat + 1 == output.bus.beats() { output.bus.last_lanes() } else { output.bus.lanes };
         let is = |probe: usize, level: bool| (machine.control(probe)[cycle] != 0) == level;
         let is_zero = |&probe: &usize| {
             let mut lane = [0];
@@ -86,7 +92,7 @@ impl<'a> Monitor<'a> {
             ("tlast", is(output.last, (beat + 1).is_multiple_of(output.bus.packet_beats()))),
             ("tuser", output.user.is_none_or(|user| is(user, beat == 0))),
             ("tkeep", output.keep.iter().enumerate().all(|(byte, &keep)| is(keep, byte < bytes))),
-            ("the padding", self.port.data[elements.len()..].iter().all(is_zero)),
+            ("the padding", self.port.data[filled..].iter().all(is_zero)),
         ];
         checks.into_iter().find(|(_, holds)| !holds).map(|(marker, _)| Problem::Misplaced(marker))
     }
