@@ -150,8 +150,10 @@ fn yosys_maps_multipliers_to_dsp_blocks_and_large_memories_to_block_ram() {
     for (family, synth, dsp, ram) in flows {
         let target =
             TARGETS.into_iter().find(|target| target.name.starts_with(family) && target.capacity.dsp_blocks > 0);
-        let request = Request { name: "net".into(), multipliers: Some(4), target, ..Request::default() };
-        let (plan, files) = emit(&small_network(EXAMPLE_FRAMES), &request);
+        let network = small_network(EXAMPLE_FRAMES);
+        let layer_multipliers = crate::networks::small_arrays(&network.0);
+        let (plan, files) =
+            emit(&network, &Request { name: "net".into(), layer_multipliers, target, ..Request::default() });
         let (blocks, rams) = (plan.resources.dsp_blocks, plan.resources.block_rams);
         assert!(blocks > 0 && rams > 0, "{family}");
         let checks =

@@ -75,8 +75,7 @@ fn a_netlist_with_its_primitives_gives_the_reference_under_stalls() {
     ];
     for (target, dsp, ram) in cases {
         let network = small_network(EXAMPLE_FRAMES);
-        let weighted = network.0.graph.nodes.iter().filter(|node| !node.op.weights().is_empty());
-        let layer_multipliers = weighted.map(|node| (node.name.clone(), 2)).collect();
+        let layer_multipliers = crate::networks::small_arrays(&network.0);
         let request =
             Request { name: "net".into(), layer_multipliers, target: Target::named(target), ..Request::default() };
         let (plan, files) = emit(&network, &request);

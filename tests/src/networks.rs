@@ -50,3 +50,9 @@ pub fn stack(input: Shape, convs: &[(usize, usize)], units: usize, bits: u32) ->
     let formats = [vec![Format::new(8, false, 1.0, 0)], vec![codes; graph.nodes.len() - 1], vec![scores]].concat();
     Model::of(graph, formats)
 }
+
+/// Two multipliers for each layer with weights, which keeps it an array.
+pub fn small_arrays(model: &Model) -> std::collections::BTreeMap<String, usize> {
+    let weighted = model.graph.nodes.iter().filter(|node| !node.op.weights().is_empty());
+    weighted.map(|node| (node.name.clone(), 2)).collect()
+}

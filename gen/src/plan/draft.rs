@@ -280,7 +280,7 @@ fn use_stand_ins(design: &mut Design) -> Vec<Resources> {
         let omitted;
         (layer.blocks[0], omitted) =
             layer.blocks[0].stand_in(&Vec::from_iter(layer.inputs.iter().map(arrive)), pipeline)?;
-        Some(omitted)
+        Some(Resources { logic_cells: omitted.logic_cells, flip_flops: omitted.flip_flops, ..Resources::default() })
     };
     design.layers.iter_mut().filter_map(replace).collect()
 }

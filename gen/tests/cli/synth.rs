@@ -31,7 +31,8 @@ fn a_described_chip_is_planned_for_and_has_no_tools() {
 fn synth_routes_within_the_blocks_limits_and_only_synthesises_for_xilinx() {
     let project = Project::tiny();
     for (target, most_mhz) in [("ice40-up5k", Some(50.0)), ("gw1n-9c", Some(75.0)), ("xc7a35t", None)] {
-        project.run(&format!("build tiny.yaml -o out --target {target} --set hardware.multipliers=2")).succeeds();
+        let arrays = "--set hardware.layers.conv1.multipliers=1 --set hardware.layers.dense1.multipliers=1";
+        project.run(&format!("build tiny.yaml -o out --target {target} {arrays}")).succeeds();
         assert!(project.report("out")["synthesis"].is_null());
         let table = project.run("synth out").succeeds().stdout;
         let synthesis = &project.report("out")["synthesis"];

@@ -4,7 +4,6 @@ use super::price::{MultiplierUse, Prices};
 use super::rule::{Invalid, equals, positive};
 use super::{Block, Flow, Pace, Stream, input_port};
 use crate::circuit::{Builder, Net, Pipeline, Range};
-use crate::cost::Resources;
 
 /// A block is plain data. All but [`Self::candidates`] assume that it passes [`Block::check`].
 pub trait Contract {
@@ -45,7 +44,7 @@ pub trait Contract {
 
     /// For a block that is slow to describe: a small one with the same ports and memories, and an estimate of what that
     /// leaves out. The planner searches with these, and then describes the design that it chose.
-    fn stand_in(&self, _inputs: &[Stream], _pipeline: Pipeline) -> Option<(Block, Resources)> {
+    fn stand_in(&self, _inputs: &[Stream], _pipeline: Pipeline) -> Option<(Block, Logic)> {
         None
     }
 
@@ -53,6 +52,13 @@ pub trait Contract {
     fn method(&self) -> Option<String> {
         None
     }
+}
+
+/// An estimate of what part of a block takes.
+#[derive(Clone, Copy, Debug)]
+pub struct Logic {
+    pub logic_cells: usize,
+    pub flip_flops: usize,
 }
 
 /// In beats.

@@ -129,7 +129,9 @@ fn verilog_bench(module: &Module, inputs: &[Vec<Vec<i64>>]) -> String {
 /// Makes a line's register or RAM start at zero, as in the interpreter.
 fn starting_at_zero(line: &str) -> String {
     match line.split_whitespace().collect::<Vec<_>>()[..] {
-        ["reg", .., last] | ["(*", "keep", .., last] if !last.starts_with('[') => line.replace(';', " = 0;\n"),
+        ["reg", .., last] | ["(*", "keep", "*)", "reg", .., last] if !last.starts_with('[') => {
+            line.replace(';', " = 0;\n")
+        }
         ["(*", "no_rw_check", .., name, _] => {
             format!("{line} initial begin: zero_{name} integer i; for (i = 0; i < 64; i = i + 1) {name}[i] = 0; end\n")
         }

@@ -1,8 +1,8 @@
 //! What an adder graph takes, without working it out.
 
 use super::sharing::WIDEST_SPLIT_INPUT;
+use crate::blocks::Logic;
 use crate::circuit::Pipeline;
-use crate::cost::Resources;
 
 /// A matrix, in the terms that its cost follows.
 #[derive(Clone, Copy)]
@@ -19,7 +19,7 @@ pub struct Size {
 
 impl Size {
     /// The adders for the terms. The more outputs read an input, the more they share.
-    pub fn resources(self, pipeline: Pipeline) -> Resources {
+    pub fn logic(self, pipeline: Pipeline) -> Logic {
         let (bits, digits) = (f64::from(self.bits), self.digits as f64);
         let uses = (digits / self.weights.max(1) as f64 * self.readers as f64).max(1.0);
         let each = if self.bits <= WIDEST_SPLIT_INPUT {
@@ -29,6 +29,6 @@ impl Size {
         };
         let cells = (digits - self.outputs as f64).max(0.0) * each;
         let flip_flops = 1.2 * cells / pipeline.adders_per_cycle as f64;
-        Resources { logic_cells: cells as usize, flip_flops: flip_flops as usize, ..Resources::default() }
+        Logic { logic_cells: cells as usize, flip_flops: flip_flops as usize }
     }
 }

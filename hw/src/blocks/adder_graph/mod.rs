@@ -22,10 +22,9 @@ use super::rule::{Invalid, at_most, equals, positive, require};
 use super::sizes::part_sizes;
 use super::window::Kernel;
 use super::{
-    Block, Candidate, Contract, ConvShape, Flow, Goal, Job, Jobs, Pace, Requantiser, Rescale, Storage, Stream,
+    Block, Candidate, Contract, ConvShape, Flow, Goal, Job, Jobs, Logic, Pace, Requantiser, Rescale, Storage, Stream,
 };
 use crate::circuit::{Net, Pipeline, Range, Watch};
-use crate::cost::Resources;
 use digits::Digits;
 use estimate::Size;
 use levels::{Levels, Word};
@@ -114,7 +113,7 @@ impl AdderGraph {
 
     fn price(&self, input: Stream, steps: usize, Goal { prices, digits, sums, .. }: Goal) -> f64 {
         let (size, sum_bits) = (self.size(input, steps, digits), sums.bits() as usize);
-        let (graph, code_bits) = (size.resources(Pipeline::USUAL), self.output(&[input]).range.bits() as usize);
+        let (graph, code_bits) = (size.logic(Pipeline::USUAL), self.output(&[input]).range.bits() as usize);
         let serialiser = if steps > 1 { input.lanes * input.range.bits() as usize } else { 0 };
         let rescaler = self.requantiser.as_ref().map_or(0.0, |it| {
             let multiplier = signed_digits(it.multipliers().high).count().saturating_sub(1) * sum_bits;
@@ -285,7 +284,7 @@ impl Contract for AdderGraph {
         Some(if self.steps == 1 { "adder graph".into() } else { format!("adder graph in {} steps", self.steps) })
     }
 
-    fn stand_in(&self, inputs: &[Stream], pipeline: Pipeline) -> Option<(Block, Resources)> {
+    fn stand_in(&self, inputs: &[Stream], pipeline: Pipeline) -> Option<(Block, Logic)> {
         let mut weights = vec![0; self.weights.len()];
         for (kept, filter) in weights.chunks_mut(self.weights.len() / self.shape.filters).zip(self.filters()) {
             kept[0] = filter.iter().copied().max_by_key(|weight| weight.unsigned_abs()).unwrap_or(0);
@@ -298,7 +297,7 @@ impl Contract for AdderGraph {
                 .collect(),
             ..it.clone()
         };
-        let omitted = self.size(inputs[0], self.steps, digit_count(&self.weights)).resources(pipeline);
+        let omitted = self.size(inputs[0], self.steps, digit_count(&self.weights)).logic(pipeline);
         Some((Self { weights, requantiser: self.requantiser.as_ref().map(unshifted), ..*self }.into(), omitted))
     }
 

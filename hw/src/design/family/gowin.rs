@@ -10,12 +10,12 @@ use crate::circuit::{BlockShape, Library};
 pub static GW1N: FamilyData = data(
     "synth_gowin -family gw1n -nowidelut",
     Delays {
-        register: 3.0,
-        lut: 1.6,
-        adder: 2.6,
-        adder_bit: 0.057,
-        fanout: 0.3,
-        long_wire: 1.5,
+        register: 1.8,
+        lut: 1.0,
+        adder: 1.6,
+        adder_bit: 0.05,
+        fanout: 0.18,
+        long_wire: 1.0,
         unregistered_ram: 2.6,
         crowding: 0.2,
     },
