@@ -27,7 +27,7 @@ def peer(name: str, network: tuple[str, int, float], cutoff: int, *options: str)
     shutil.rmtree(WORK / name / f"alkaid_{cutoff}", ignore_errors=True)
     shape = [f"--{key}={value}" for key, value in zip(("sizes", "bits", "zeros"), network)]
     command = [sys.executable, SHARED / "peers/unrolled.py", WORK / name, *shape, f"--cutoff={cutoff}", *options]
-    return dict(json.loads(subprocess.check_output(command)))
+    return dict(json.loads(subprocess.check_output([str(word) for word in command])))
 
 
 def logic_cells(cells: dict[str, int]) -> int:

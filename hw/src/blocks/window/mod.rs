@@ -34,7 +34,7 @@ pub struct Axis {
     pub padding: usize,
     /// For the rows: whether frames are pieces of one signal. The padding then holds the rows of earlier frames, which
     /// are still in the ring, and the fill only where there have been none since reset.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub continuous: bool,
 }
 
