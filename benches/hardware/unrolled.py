@@ -58,7 +58,7 @@ def main() -> None:
     for number, network in enumerate(NETWORKS):
         name, route = f"mlp{number}", ["--route", TARGET] * args.route
         others = [peer(name, network, cutoff, *route) for cutoff in CUTOFFS[: None if args.route else 1]]
-        build = built(name, TARGET, "--latency-ns", 150, "--fps", 50e6)
+        build = built(name, TARGET, "--latency-ns", 150, "--fps", 100e6)
         cells, fewest = build.ecp5_logic_cells(), min(logic_cells(other["cells"]) for other in others)
         latencies, xilinx = ["", ""], ["", ""]
         if args.route:
