@@ -87,7 +87,7 @@ def test_hardware_arguments_replace_the_specs_own() -> None:
     spec = SPEC | {"hardware": {"multipliers": 2}}
     plan = systole.plan(spec, settings={"layers[0].conv.filters": 3})
     assert plan["multipliers"] == 2 and plan["layers"][0]["macs"] == 108 and "conv1" in str(plan)
-    assert systole.plan(spec, fps=5e6)["multipliers"] > 2
+    assert systole.plan(spec, fps=5e6)["cycles_per_frame"] <= 20 < plan["cycles_per_frame"]
 
 
 def test_errors_have_kinds_and_say_what_is_wrong(built: systole.Build, tmp_path: Path) -> None:

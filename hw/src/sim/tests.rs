@@ -129,6 +129,8 @@ fn verilog_bench(module: &Module, inputs: &[Vec<Vec<i64>>]) -> String {
 /// Makes a line's register or RAM start at zero, as in the interpreter.
 fn starting_at_zero(line: &str) -> String {
     match line.split_whitespace().collect::<Vec<_>>()[..] {
+        // The interpreter's reset has been low before its first cycle.
+        [.., "reg", "resetting;"] => line.replace(';', " = 1;\n"),
         ["reg", .., last] | ["(*", "keep", "*)", "reg", .., last] if !last.starts_with('[') => {
             line.replace(';', " = 0;\n")
         }
