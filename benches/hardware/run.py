@@ -82,7 +82,7 @@ def published(name: str, target: str, *hardware: object) -> Build:
 def filled() -> None:
     """Each fills an ecp5-25k, and is routed as the judge does it."""
     row("Design", "Cycles a frame", "Logic cells", "MHz", "Estimate", "Frames/s")
-    for name in ["mlperf_resnet8", "mlperf_dscnn", "tfc_2w2a", "mnist_lenet_ort_qdq", "mnist_lenet_poolfirst"]:
+    for name in ["mlperf_dscnn", "thermal_hand_cnn", "mnist8_cntk", "mnist_lenet_ort_qdq", "mlperf_resnet8", "tfc_2w2a"]:
         build = published(name, "ecp5-25k")
         cycles, cells, mhz = build.judged_cycles(), build.ecp5_logic_cells(), build.design.route("ecp5-25k")
         row(name, cycles, cells, f"{mhz:.1f}", build.hardware["fmax_mhz"], round(mhz * 1e6 / cycles))
