@@ -90,7 +90,6 @@ def filled() -> None:
 
 def tuned() -> None:
     source, spec = WORK / "untuned.yaml", WORK / "small_tuned.yaml"
-    WORK.mkdir(parents=True, exist_ok=True)
     source.write_text(motion_spec(SMALL, "target: ecp5-25k"))
     start = time.perf_counter()
     systole("tune", source, "--max-loss", 0.5, "-o", spec)
@@ -128,16 +127,18 @@ PARTS: dict[str, Callable[[], None]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-    parts = parser.parse_args().parts or list(PARTS)
-    if unknown := set(parts) - set(PARTS):
+def main(known: dict[str, Callable[[], None]], description: str | None) -> None:
+    """Runs the parts that the command line names, or all of them."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(known))
+    parts = parser.parse_args().parts or list(known)
+    if unknown := set(parts) - set(known):
         parser.error(f"no such part: {', '.join(unknown)}")
+    WORK.mkdir(parents=True, exist_ok=True)
     for part in parts:
         print(f"\n## {part}\n", flush=True)
-        PARTS[part]()
+        known[part]()
 
 
 if __name__ == "__main__":
-    main()
+    main(PARTS, __doc__)

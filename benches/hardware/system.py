@@ -5,7 +5,6 @@
 Needs ../shared, numpy, onnx, verilator, yosys and nextpnr. All parts take about a quarter of an hour.
 """
 
-import argparse
 import json
 import subprocess
 import sys
@@ -16,6 +15,7 @@ import numpy as np
 import onnx
 from builds import SHARED, WORK, Build, binary, systole
 from numpy.typing import NDArray
+from run import main
 
 NOISE = 25
 DENOISER = """
@@ -123,17 +123,5 @@ PARTS: dict[str, Callable[[], None]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
-    parts = parser.parse_args().parts or list(PARTS)
-    if unknown := set(parts) - set(PARTS):
-        parser.error(f"no such part: {', '.join(unknown)}")
-    WORK.mkdir(parents=True, exist_ok=True)
-    for part in parts:
-        print(f"\n## {part}\n", flush=True)
-        PARTS[part]()
-
-
 if __name__ == "__main__":
-    main()
+    main(PARTS, __doc__)
